@@ -1,0 +1,5 @@
+import sys
+
+from beta_darts_jax.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,106 @@
+"""NAS-Bench-201's accuracies: the bundled validation columns and any imported test columns."""
+
+import csv
+import dataclasses
+import gzip
+import io
+import statistics
+import zlib
+from importlib import resources
+from pathlib import Path
+
+from beta_darts_jax.config.home import home
+from beta_darts_jax.errors import UserError
+from beta_darts_jax.formats.atomic import write_atomically
+from beta_darts_jax.genotypes.nasbench201 import CELL_COUNT, EDGES, Cell
+
+DATA_SETS = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100", "imagenet16": "ImageNet16-120"}
+COLUMNS = tuple(f"{name}_{split}" for name in DATA_SETS for split in ("valid", "test"))
+TEST_COLUMNS = COLUMNS[1::2]
+LATENCY = "latency_s"
+
+Columns = dict[str, list[float | None]]
+"""Each column's values, in the order of `all_cells()`."""
+Accuracies = dict[str, float | None]
+"""Top-1 in percent for each of `COLUMNS`; None where it is unknown."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """What the benchmark says about one cell."""
+
+    genotype: str
+    benchmark: Accuracies
+    rank: dict[str, int | None]
+    """1 plus the number of better cells; None unless the column is known for every cell."""
+    parameters: int
+    latency_s: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    columns: Columns
+
+    @classmethod
+    def load(cls) -> "Table":
+        bundled = _decode(resources.files(__package__).joinpath("nasbench201.csv.gz").read_bytes())
+        return cls(bundled | read_imported())
+
+    def entry(self, cell: Cell) -> Entry:
+        accuracies, rank = self._accuracies(cell), {}
+        for column, own in accuracies.items():
+            values = self._complete(column)
+            rank[column] = 1 + sum(v > own for v in values) if values and own is not None else None
+        latency = self.columns[LATENCY][cell.position]
+        return Entry(str(cell), accuracies, rank, cell.parameters(), latency)
+
+    def baselines(self) -> dict[str, Accuracies]:
+        """What a result should be read against; the first two are taken in each column alone."""
+        complete = {column: self._complete(column) for column in COLUMNS}
+        return {
+            "optimum": {name: max(values, default=None) for name, values in complete.items()},
+            "median": {
+                name: statistics.median(values) if values else None
+                for name, values in complete.items()
+            },
+            "all_conv_3x3": self._accuracies(Cell(("nor_conv_3x3",) * len(EDGES))),
+        }
+
+    def _accuracies(self, cell: Cell) -> Accuracies:
+        position = cell.position
+        return {column: self.columns[column][position] for column in COLUMNS}
+
+    def _complete(self, column: str) -> list[float]:
+        """A column's values, or nothing if any is missing."""
+        values = [value for value in self.columns[column] if value is not None]
+        return values if len(values) == CELL_COUNT else []
+
+
+def imported_path() -> Path:
+    return home() / "benchmarks" / "nasbench201-test.v1.csv.gz"
+
+
+def read_imported() -> Columns:
+    path = imported_path()
+    if not path.exists():
+        return {column: [None] * CELL_COUNT for column in TEST_COLUMNS}
+    try:
+        return _decode(path.read_bytes())
+    except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
+        raise UserError(f"{path} is damaged; delete it and run import-benchmark again.") from error
+
+
+def write_columns(path: Path, columns: Columns) -> None:
+    text = io.StringIO()
+    rounded = ([None if v is None else round(v, 6) for v in values] for values in columns.values())
+    csv.writer(text, lineterminator="\n").writerows([list(columns), *zip(*rounded, strict=True)])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, gzip.compress(text.getvalue().encode(), mtime=0))
+
+
+def _decode(content: bytes) -> Columns:
+    header, *rows = csv.reader(gzip.decompress(content).decode().splitlines())
+    return {
+        name: [float(text) if text else None for text in texts]
+        for name, texts in zip(header, zip(*rows, strict=True), strict=True)
+    }

@@ -1,0 +1,1 @@
+"""Differentiable search: the bi-level step and its parts."""

@@ -1,0 +1,51 @@
+"""The paper's Optax chains for w and α. Every number may be traced."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import optax
+from jax.typing import ArrayLike
+
+from beta_darts_jax.bilevel.regularizers import flooding
+
+
+def weight_optimizer(
+    learning_rate: Any = 0.025,
+    flood_level: ArrayLike = 0.0,
+    momentum: Any = 0.9,
+    weight_decay: Any = 3e-4,
+    clip_norm: ArrayLike = 5.0,
+    clip_mixture: ArrayLike = True,
+) -> optax.GradientTransformationExtraArgs:
+    """Flooding, clipping, L2 on every weight, then SGD with plain momentum."""
+    return optax.chain(
+        flooding(flood_level),
+        _clip(clip_norm, clip_mixture),
+        optax.add_decayed_weights(weight_decay),
+        optax.sgd(learning_rate, momentum),
+    )
+
+
+def alpha_optimizer(
+    learning_rate: Any = 3e-4, decay: Any = 1e-3
+) -> optax.GradientTransformationExtraArgs:
+    """Adam with β₁ = 0.5 and coupled L2."""
+    return optax.chain(optax.add_decayed_weights(decay), optax.adam(learning_rate, b1=0.5))
+
+
+def _clip(max_norm: ArrayLike, with_mixture: ArrayLike) -> optax.GradientTransformationExtraArgs:
+    """PyTorch's clip, whose norm may also cover the gradient of the mixing weights."""
+
+    def update(
+        updates: optax.Updates,
+        state: optax.OptState,
+        params: Any = None,
+        *,
+        mixture_gradient: Any = (),
+        **_: Any,
+    ) -> tuple[optax.Updates, optax.OptState]:
+        extra = jnp.where(with_mixture, optax.tree.norm(mixture_gradient, squared=True), 0)
+        norm = jnp.sqrt(optax.tree.norm(updates, squared=True) + extra)
+        return optax.tree.scale(jnp.minimum(1, max_norm / (norm + 1e-6)), updates), state
+
+    return optax.GradientTransformationExtraArgs(optax.init_empty_state, update)

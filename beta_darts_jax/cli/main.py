@@ -1,0 +1,62 @@
+"""The `beta-darts` program: parses, calls one command, and turns mistakes into exit code 2."""
+
+import contextlib
+import io
+import json
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import tyro
+
+from beta_darts_jax import __version__
+from beta_darts_jax.cli.import_benchmark import ImportBenchmark
+from beta_darts_jax.cli.lookup import Lookup
+from beta_darts_jax.cli.search import Search
+from beta_darts_jax.errors import UserError
+
+COMMANDS = {"search": Search, "lookup": Lookup, "import-benchmark": ImportBenchmark}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every console has α and ±.
+    if arguments == ["--version"]:
+        print(__version__)
+        return 0
+    try:
+        command = _parse(arguments)
+        result = command.run()
+        print(json.dumps(result.to_json()) if getattr(command, "json", False) else result)
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command to carry on.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _parse(arguments: list[str]) -> Any:
+    """The chosen command. tyro's boxed complaints become one line."""
+    complaint = io.StringIO()
+    try:
+        with contextlib.redirect_stderr(complaint):
+            return tyro.extras.subcommand_cli_from_dict(
+                COMMANDS,
+                prog="beta-darts",
+                description="Differentiable architecture search in JAX.",
+                args=arguments,
+                config=(tyro.conf.DisallowNone,),
+            )
+    except SystemExit as stop:
+        if not stop.code:
+            raise
+        cause = stop.__context__
+        while cause and not isinstance(cause, UserError):
+            cause = cause.__context__
+        lines = re.sub(r"\x1b\[[\d;]*m", "", complaint.getvalue()).splitlines()[1:]
+        flat = " ".join(re.sub("[─│╰╯]", " ", " ".join(lines)).split())
+        raise cause or UserError(flat) from None

@@ -1,0 +1,1 @@
+"""Image sets: readers, splits and augmentation. Only `batches` needs JAX."""

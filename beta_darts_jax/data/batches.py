@@ -1,0 +1,49 @@
+"""Sampling and augmentation, inside the compiled code."""
+
+import jax
+import jax.numpy as jnp
+
+from beta_darts_jax.data.image_set import Preprocessing
+from beta_darts_jax.data.splits import ProxySplit
+
+
+def draw_subsets(
+    key: jax.Array, count: int, split: ProxySplit, in_order: bool
+) -> tuple[jax.Array, jax.Array]:
+    """The disjoint indices of the images that train w and α."""
+    order = jax.random.permutation(key, count)
+    if in_order:
+        order = order[jnp.argsort(order >= split.boundary, stable=True)]
+    return order[: split.weight_images], order[split.boundary :][: split.alpha_images]
+
+
+def draw_distinct(key: jax.Array, pool: jax.Array, count: int) -> jax.Array:
+    """`count` different entries of `pool`, without the cost of shuffling all of it."""
+    return pool[jax.lax.top_k(jax.random.uniform(key, pool.shape), count)[1]]
+
+
+def augment(key: jax.Array, images: jax.Array, preprocessing: Preprocessing) -> jax.Array:
+    """Crops, flips and normalises uint8 `images`, each in its own way."""
+    count, height, width, channels = images.shape
+    padding = preprocessing.padding
+    shifts = 2 * padding + 1
+    draws = jax.random.randint(key, (count,), 0, 2 * shifts**2)
+    tops, lefts, mirrored = jnp.unravel_index(draws, (shifts, shifts, 2))
+
+    def crop(image: jax.Array, top: jax.Array, left: jax.Array) -> jax.Array:
+        return jax.lax.dynamic_slice(image, (top, left, 0 * top), (height, width, channels))
+
+    padded = jnp.pad(images, [(0, 0), (padding, padding), (padding, padding), (0, 0)])
+    images = jax.vmap(crop)(padded, tops, lefts)
+    if preprocessing.flip:
+        images = jnp.where(mirrored[:, None, None, None], images[:, :, ::-1], images)
+    return normalize(images, preprocessing)
+
+
+def normalize(images: jax.typing.ArrayLike, preprocessing: Preprocessing) -> jax.Array:
+    """Scales uint8 `images`, [..., channels], to zero mean and unit variance."""
+    pixels = jnp.asarray(images, float)
+    mean, std = (
+        jnp.array(values, ndmin=pixels.ndim) for values in (preprocessing.mean, preprocessing.std)
+    )
+    return (pixels / 255 - mean) / std

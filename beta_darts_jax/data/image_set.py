@@ -1,0 +1,82 @@
+"""The one type that every reader returns."""
+
+import dataclasses
+import functools
+import hashlib
+import math
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+
+from beta_darts_jax.errors import UserError
+
+Split = Literal["train", "test"]
+MAX_BYTES = 2**32
+
+
+@dataclasses.dataclass(frozen=True)
+class Preprocessing:
+    """Pad with black and crop at random, perhaps mirror, scale to [0, 1], normalise."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    padding: int
+    flip: bool
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ImageSet:
+    """One split of a classification data set, in memory."""
+
+    name: str
+    images: np.ndarray
+    """uint8, [count, height, width, channels]."""
+    labels: np.ndarray
+    classes: int
+    preprocessing: Preprocessing
+    split_in_order: bool = True
+    """Whether w draws from the front and α from the back, as in the papers, or both at random."""
+    fraction: float = 1.0
+    """The share of the whole data set that these images stand for."""
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that a search sees, whatever files it came from."""
+        facts = self.images.shape, self.classes, self.split_in_order, self.fraction
+        digest = hashlib.sha256(repr((facts, dataclasses.astuple(self.preprocessing))).encode())
+        digest.update(np.ascontiguousarray(self.images).data)
+        digest.update(self.labels.astype("<i4").data)
+        return digest.hexdigest()
+
+    @property
+    def chance_loss(self) -> float:
+        """The cross-entropy of guessing from the labels' frequencies."""
+        shares = np.unique(self.labels, return_counts=True)[1] / len(self.labels)
+        return float((shares * np.log(1 / shares)).sum())
+
+    def resized(self, side: int | None) -> "ImageSet":
+        """This set with square images of `side` pixels, or as it is for None."""
+        if side is None or self.images.shape[1:3] == (side, side):
+            return self
+        images = allocate(self.name, (len(self.images), side, side, self.images.shape[3]))
+        for target, pixels in zip(images, self.images, strict=True):
+            picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+            fill(target, picture)
+        preprocessing = dataclasses.replace(self.preprocessing, padding=side // 8)
+        return dataclasses.replace(self, images=images, preprocessing=preprocessing)
+
+
+def allocate(name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Room for a set's pixels, if they are within the limit."""
+    if math.prod(shape) > MAX_BYTES:
+        raise UserError(
+            f"{name} takes {math.prod(shape) / 2**30:.1f} GiB at {shape[1]}×{shape[2]} pixels, and "
+            f"the limit is {MAX_BYTES / 2**30:.0f} GiB; lower --image-size."
+        )
+    return np.empty(shape, np.uint8)
+
+
+def fill(target: np.ndarray, picture: Image.Image) -> None:
+    """Writes `picture` into `target`, stretched to its size."""
+    target[...] = np.reshape(picture.resize(target.shape[1::-1]), target.shape)

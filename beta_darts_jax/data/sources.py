@@ -1,0 +1,44 @@
+"""From the name of a source to its images."""
+
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from beta_darts_jax.config.search import SAMPLE
+from beta_darts_jax.data.image_set import ImageSet, Split
+from beta_darts_jax.data.official import CIFAR10, OFFICIAL, read_official
+from beta_darts_jax.errors import UserError
+
+
+def load_images(
+    source: str = SAMPLE,
+    data_dir: Path | str | None = None,
+    *,
+    split: Split = "train",
+    image_size: int | None = None,
+) -> ImageSet:
+    """Reads one split of `cifar10-sample`, an official data set or `tfds:NAME`."""
+    location = None if data_dir is None else Path(data_dir)
+    if source == SAMPLE:
+        return _read_sample(split).resized(image_size)
+    if source in OFFICIAL:
+        return read_official(OFFICIAL[source], location, split).resized(image_size)
+    if source.startswith("tfds:"):
+        from beta_darts_jax.data.tfds import read_tfds
+
+        return read_tfds(source.removeprefix("tfds:"), location, split, image_size)
+    raise UserError(
+        f"data is {source!r}; choose one of {SAMPLE}, {', '.join(OFFICIAL)}, tfds:NAME, "
+        "and name a folder with --data-dir."
+    )
+
+
+def _read_sample(split: Split) -> ImageSet:
+    """The images are stacked in one PNG, and their classes cycle from 0 to 9."""
+    with resources.files(__package__).joinpath(f"{SAMPLE}-{split}.png").open("rb") as file:
+        images = np.asarray(Image.open(file)).reshape(-1, CIFAR10.side, CIFAR10.side, 3)
+    labels = np.arange(len(images), dtype=np.int32) % CIFAR10.classes
+    fraction = len(images) / CIFAR10.counts[split]
+    return ImageSet(SAMPLE, images, labels, CIFAR10.classes, CIFAR10.preprocessing, True, fraction)

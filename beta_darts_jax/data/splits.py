@@ -1,0 +1,29 @@
+"""How the training images are divided between w and α."""
+
+import dataclasses
+
+from beta_darts_jax.data.image_set import ImageSet
+from beta_darts_jax.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True)
+class ProxySplit:
+    """w draws `weight_images` from before `boundary`, and α `alpha_images` from the rest."""
+
+    boundary: int
+    weight_images: int
+    alpha_images: int
+
+
+def proxy_split(images: ImageSet, fraction: float, weight_share: float) -> ProxySplit:
+    """The sizes for the paper's proxy: w and α together use `fraction` of the whole set."""
+    held = len(images.labels)
+    boundary, used = round(held * weight_share), held * fraction / images.fraction
+    weight_images = min(round(used * weight_share), boundary)
+    alpha_images = min(round(used) - weight_images, held - boundary)
+    if min(weight_images, alpha_images) < 2:
+        raise UserError(
+            f"data_fraction {fraction} and weight_share {weight_share} leave {weight_images} "
+            f"image(s) for w and {alpha_images} for α; each needs at least 2, so use more data."
+        )
+    return ProxySplit(boundary, weight_images, alpha_images)

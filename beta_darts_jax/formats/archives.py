@@ -1,0 +1,48 @@
+"""Reads the files of a folder, tar or zip archive alike, without unpacking anything to disk."""
+
+import contextlib
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePosixPath
+
+from beta_darts_jax.errors import UserError
+
+MAX_MEMBER_BYTES = 2**29
+
+
+def members(source: Path, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
+    """The base name and content of each file in `source` whose base name is `wanted`."""
+
+    def accept(path: str, size: int) -> bool:
+        if not wanted(PurePosixPath(path).name):
+            return False
+        if size > MAX_MEMBER_BYTES:
+            raise UserError(
+                f"{path} in {source} has {size:,} bytes, far more than the official file."
+            )
+        return True
+
+    with contextlib.ExitStack() as stack:
+        try:
+            if source.is_dir():
+                for path in sorted(source.iterdir()):
+                    if path.is_file() and accept(path.name, path.stat().st_size):
+                        yield path.name, path.read_bytes()
+            elif source.suffix.lower() == ".zip":
+                archive = stack.enter_context(zipfile.ZipFile(source))
+                for entry in archive.infolist():
+                    if accept(entry.filename, entry.file_size):
+                        yield PurePosixPath(entry.filename).name, archive.read(entry)
+            else:
+                tar = stack.enter_context(tarfile.open(source))
+                for member in tar:
+                    file = tar.extractfile(member) if member.isfile() else None
+                    if file and accept(member.name, member.size):
+                        yield PurePosixPath(member.name).name, file.read()
+                while tar.fileobj.read(2**20):  # gzip compares its checksum only at the end.
+                    pass
+        except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, OSError) as error:
+            cause = str(error).splitlines()[0].rstrip(":")
+            raise UserError(f"Cannot read {source} ({cause}); get a complete copy.") from error

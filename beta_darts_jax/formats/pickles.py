@@ -1,0 +1,125 @@
+"""Unpickles plain containers and numeric NumPy data, and refuses everything else."""
+
+import codecs
+import collections
+import contextlib
+import io
+import pickle
+import re
+from collections.abc import Callable, Iterator
+from typing import IO, Any, ClassVar
+
+import numpy as np
+
+from beta_darts_jax.errors import UserError
+
+
+def loads(content: bytes, name: object) -> Any:
+    """The object in a pickle. Python 2 strings are read as Latin-1."""
+    with reading(name):
+        return _Unpickler(io.BytesIO(content), encoding="latin1").load()
+
+
+@contextlib.contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Names the file when unpickling fails, which on bad bytes it does with any exception."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(
+            f"{name} is truncated or is not the expected file ({error!r:.120}); get a complete copy."
+        ) from error
+
+
+def _numeric_dtype(code: str, *_: object) -> np.dtype:
+    if not re.fullmatch(r"[biuf]\d", code):
+        raise pickle.UnpicklingError(f"arrays of type {code} are not allowed")
+    return np.dtype(code, False, True)
+
+
+def _from_buffer(buffer: Any, dtype: np.dtype, shape: Any, order: Any) -> np.ndarray:
+    return np.frombuffer(buffer, dtype).reshape(shape, order=order)
+
+
+def _scalar(dtype: np.dtype, content: bytes | str) -> Any:
+    raw = content.encode("latin1") if isinstance(content, str) else content
+    return np.frombuffer(raw, dtype).item()
+
+
+_ALLOWED: dict[str, Any] = {
+    "collections.OrderedDict": collections.OrderedDict,
+    "builtins.set": set,
+    "__builtin__.set": set,
+    "_codecs.encode": lambda text, _: codecs.encode(text, "latin1"),
+    "numpy.dtype": _numeric_dtype,
+    "numpy.ndarray": None,  # Only ever the first argument of `_reconstruct`.
+    "numpy.core.multiarray._reconstruct": lambda *_: np.empty(0),
+    "numpy.core.multiarray.scalar": _scalar,
+    "numpy.core.numeric._frombuffer": _from_buffer,
+}
+
+
+class _AllowList:
+    def find_class(self, module: str, name: str) -> Any:
+        full_name = f"{module.replace('numpy._core', 'numpy.core')}.{name}"
+        if full_name not in _ALLOWED:
+            raise pickle.UnpicklingError(f"{full_name} is not allowed in a data file")
+        return _ALLOWED[full_name]
+
+
+class _Unpickler(_AllowList, pickle.Unpickler):
+    pass
+
+
+def referenced_objects(chunks: Iterator[bytes]) -> set[int]:
+    """A small superset of the memo entries that a pickle, given in pieces, refers back to.
+
+    Looks for the bytes of the opcodes wherever they occur, which is far faster than parsing.
+    """
+    found, stored, tail = set(range(256)), 0, b""
+    for chunk in chunks:
+        stored += sum(map(chunk.count, (pickle.BINPUT, pickle.LONG_BINPUT, pickle.MEMOIZE)))
+        data = np.frombuffer(tail + chunk, np.uint8)
+        starts = np.flatnonzero(data[:-4] == ord(pickle.LONG_BINGET))
+        indices = data[starts[:, None] + np.arange(1, 5)].view("<u4")
+        found.update(indices[indices <= stored].tolist())
+        tail = data[-4:].tobytes()
+    return found
+
+
+class _SparseMemo(dict[int, Any]):
+    def __init__(self, keep: set[int]) -> None:
+        self.keep, self.count = keep, 0
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        self.count += 1
+        if index in self.keep:
+            super().__setitem__(index, value)
+
+    def __len__(self) -> int:
+        return self.count
+
+
+class PruningUnpickler(_AllowList, pickle._Unpickler):
+    """Reads a pickle that would not fit in memory, shrinking its dictionaries as they are built.
+
+    Args:
+        file: The stream.
+        referenced: The result of `referenced_objects`; other objects are not kept in the memo.
+        prune: Called on a dictionary after each batch of entries; changes it in place.
+    """
+
+    dispatch: ClassVar[Any] = dict(pickle._Unpickler.dispatch)
+    stack: list[Any]
+
+    def __init__(self, file: IO[bytes], referenced: set[int], prune: Callable[[Any], None]) -> None:
+        super().__init__(file, encoding="latin1")
+        self.memo, self._prune = _SparseMemo(referenced), prune
+
+    def _load_setitems(self) -> None:
+        pickle._Unpickler.dispatch[ord(pickle.SETITEMS)](self)
+        self._prune(self.stack[-1])
+
+    dispatch[ord(pickle.SETITEMS)] = _load_setitems

@@ -1,0 +1,1 @@
+"""Genotypes: parsing, printing, counting and drawing. Needs no JAX."""

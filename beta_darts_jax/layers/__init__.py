@@ -1,0 +1,1 @@
+"""Convolution, normalisation, pooling and the candidate operations, plain and tuned."""

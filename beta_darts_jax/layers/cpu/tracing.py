@@ -1,0 +1,170 @@
+"""Traces Python into LLVM vector code, much as JAX traces it into XLA.
+
+Python loops and NumPy constants unroll while tracing; `loop` and `lanes` become machine loops.
+"""
+
+import contextvars
+import dataclasses
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from llvmlite import ir
+
+INT = ir.IntType(64)
+POINTER = ir.PointerType()
+BUILDER: contextvars.ContextVar[ir.IRBuilder] = contextvars.ContextVar("builder")
+
+
+def _operator(name: str, *, reflected: bool = False) -> Callable[["Value", "Operand"], "Value"]:
+    def apply(self: "Value", other: "Operand") -> "Value":
+        operands = _broadcast(other, self) if reflected else _broadcast(self, other)
+        if self.node.type == INT:
+            return Value(getattr(BUILDER.get(), name)(*operands))
+        return Value(getattr(BUILDER.get(), f"f{name}")(*operands, flags=["contract"]))
+
+    return apply
+
+
+@dataclasses.dataclass(frozen=True)
+class Value:
+    """An integer, a float or a vector of floats in the running kernel."""
+
+    node: ir.Value
+
+    __add__ = __radd__ = _operator("add")
+    __mul__ = __rmul__ = _operator("mul")
+    __sub__ = _operator("sub")
+    __floordiv__ = _operator("sdiv")
+
+
+Index = Value | int
+Operand = Value | float
+
+
+def _cast(operand: Operand, kind: ir.Type) -> ir.Value:
+    """Gives a constant the type `kind`, or repeats a scalar across its lanes."""
+    if not isinstance(operand, Value):
+        is_vector = isinstance(kind, ir.VectorType)
+        return kind([float(operand)] * kind.count) if is_vector else kind(operand)
+    if operand.node.type == kind:
+        return operand.node
+    builder = BUILDER.get()
+    first = builder.insert_element(kind(ir.Undefined), operand.node, INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), kind.count)(None))
+
+
+def _broadcast(*operands: Operand) -> list[ir.Value]:
+    kinds = [operand.node.type for operand in operands if isinstance(operand, Value)]
+    kind = max(kinds, key=lambda kind: isinstance(kind, ir.VectorType))
+    return [_cast(operand, kind) for operand in operands]
+
+
+def where_greater(left: Value, right: Operand, then: Operand, otherwise: Operand) -> Value:
+    """`then` in the lanes where `left > right`, `otherwise` in the rest."""
+    builder = BUILDER.get()
+    first, second, *choices = _broadcast(left, right, then, otherwise)
+    compare = builder.icmp_signed if first.type == INT else builder.fcmp_ordered
+    return Value(builder.select(compare(">", first, second), *choices))
+
+
+def loop(stop: Index, start: Index = 0, step: int = 1) -> Iterator[Value]:
+    """A machine loop; the body of the `for` statement is traced once."""
+    builder = BUILDER.get()
+    entry = builder.block
+    head, body, end = (builder.append_basic_block() for _ in range(3))
+    builder.branch(head)
+    builder.position_at_end(head)
+    index = builder.phi(INT)
+    index.add_incoming(_cast(start, INT), entry)
+    builder.cbranch(builder.icmp_signed("<", index, _cast(stop, INT)), body, end)
+    builder.position_at_end(body)
+    yield Value(index)
+    index.add_incoming(builder.add(index, INT(step)), builder.block)
+    builder.branch(head)
+    builder.position_at_end(end)
+
+
+def grid(rows: int, columns: int) -> Iterator[tuple[Value, Value]]:
+    """Two nested machine loops."""
+    for row in loop(rows):
+        for column in loop(columns):
+            yield row, column
+
+
+@dataclasses.dataclass(frozen=True)
+class Lanes:
+    """A run of consecutive indices, which loads and stores as one vector."""
+
+    start: Index
+    width: int
+
+
+def lanes(total: int, width: int) -> Iterator[Lanes]:
+    """Covers `range(total)` with runs of `width`, then one shorter run for what is left."""
+    whole = total - total % width
+    if whole:
+        for start in loop(whole, step=width):
+            yield Lanes(start, width)
+    if total % width:
+        yield Lanes(whole, total % width)
+
+
+class Sum:
+    """A running total that stays in registers across a machine loop."""
+
+    def __init__(self, element: ir.Type, width: int) -> None:
+        builder = BUILDER.get()
+        kind = ir.VectorType(element, width)
+        with builder.goto_entry_block():
+            self._slot = builder.alloca(kind)
+        builder.store(kind(None), self._slot)
+
+    @property
+    def value(self) -> Value:
+        return Value(BUILDER.get().load(self._slot))
+
+    def add(self, term: Value) -> None:
+        BUILDER.get().store((self.value + term).node, self._slot)
+
+
+@dataclasses.dataclass(frozen=True)
+class Tensor:
+    """A row-major array in memory. A partial index gives a view; a full one loads or stores."""
+
+    pointer: ir.Value
+    element: ir.Type
+    shape: tuple[int, ...]
+
+    def shifted(self, *index: Index | Lanes) -> "Tensor":
+        """The view, of the same shape, whose origin lies at `index`."""
+        pointer, constant = self.pointer, 0
+        offsets = []
+        for axis, entry in enumerate(index):
+            position = entry.start if isinstance(entry, Lanes) else entry
+            offset = position * math.prod(self.shape[axis + 1 :])
+            if isinstance(offset, Value):
+                offsets.append(offset.node)
+            else:
+                constant += offset
+        for node in [*offsets, INT(constant)]:
+            pointer = BUILDER.get().gep(pointer, [node], inbounds=True, source_etype=self.element)
+        return dataclasses.replace(self, pointer=pointer)
+
+    def flat(self) -> "Tensor":
+        """The view with every axis but the last merged."""
+        return dataclasses.replace(self, shape=(math.prod(self.shape[:-1]), self.shape[-1]))
+
+    def __getitem__(self, index: Any) -> Any:
+        index = index if isinstance(index, tuple) else (index,)
+        view = self.shifted(*index)
+        if len(index) < len(self.shape):
+            return dataclasses.replace(view, shape=self.shape[len(index) :])
+        return Value(BUILDER.get().load(view.pointer, typ=self._kind(index[-1]), align=4))
+
+    def __setitem__(self, index: tuple[Index | Lanes, ...], value: Operand) -> None:
+        node = _cast(value, self._kind(index[-1]))
+        BUILDER.get().store(node, self.shifted(*index).pointer, align=4)
+
+    def _kind(self, last: Index | Lanes) -> ir.Type:
+        return ir.VectorType(self.element, last.width) if isinstance(last, Lanes) else self.element

@@ -1,0 +1,85 @@
+"""What a run records."""
+
+import dataclasses
+import enum
+
+AlphaRows = dict[str, list[list[float]]]
+
+
+class Status(enum.IntEnum):
+    RUNNING = 0
+    FINISHED = 1
+    STOPPED = 2
+    DIVERGED = 3
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Epoch:
+    """One line of the history. Losses, accuracies and the norm are means over its steps."""
+
+    epoch: int
+    """The number of epochs completed."""
+    genotype: str
+    train_loss: float
+    train_accuracy: float
+    valid_loss: float
+    valid_accuracy: float
+    gradient_norm: float
+    weight_lr: float
+    strength: float
+    """λ."""
+    determined: int
+    """The rows of α whose spread has stopped growing."""
+    alpha: AlphaRows
+
+
+@dataclasses.dataclass(frozen=True)
+class Firing:
+    """The epoch after which a stopping criterion first held, and the cell at that point."""
+
+    epoch: int
+    genotype: str
+
+
+@dataclasses.dataclass(frozen=True)
+class RunResult:
+    """One seed's search."""
+
+    seed: int
+    status: Status
+    criteria: dict[int, Firing | None]
+    history: tuple[Epoch, ...] = dataclasses.field(repr=False)
+
+    @property
+    def epochs(self) -> int:
+        return len(self.history)
+
+    @property
+    def genotype(self) -> str | None:
+        """The found cell. A diverged run has none."""
+        return self.history[-1].genotype if self._has_answer else None
+
+    @property
+    def alpha(self) -> AlphaRows | None:
+        return self.history[-1].alpha if self._has_answer else None
+
+    @property
+    def _has_answer(self) -> bool:
+        return self.status in (Status.FINISHED, Status.STOPPED)
+
+    def outcome(self) -> dict[str, object]:
+        """Everything but the history, as JSON values."""
+        return {
+            "seed": self.seed,
+            "status": str(self.status),
+            "epochs": self.epochs,
+            "genotype": self.genotype,
+            "alpha": self.alpha,
+            "criteria": {
+                str(criterion): firing and dataclasses.asdict(firing)
+                for criterion, firing in self.criteria.items()
+            },
+        }

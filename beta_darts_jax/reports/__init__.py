@@ -1,0 +1,1 @@
+"""Tables and figures, made from run folders alone. Needs no JAX."""

@@ -1,0 +1,70 @@
+"""A run's latest state on disk, through Orbax."""
+
+import contextlib
+import errno
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from orbax.checkpoint import v1 as ocp
+
+from beta_darts_jax.errors import UserError
+
+
+def save(folder: Path, step: int, state: Any) -> None:
+    """Saves a tree of NumPy arrays. The previous checkpoint goes only once this one is whole."""
+    try:
+        with _checkpointer(folder) as checkpointer:
+            if checkpointer.latest is None or checkpointer.latest.step != step:
+                checkpointer.save(step, state)
+    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+        raise OSError(
+            errno.EIO,
+            f"Cannot save a checkpoint in {folder} ({_cause(error)}). Earlier ones are intact: "
+            "make room and run the same command again.",
+        ) from error
+
+
+def load(folder: Path, like: Any) -> Any | None:
+    """The latest checkpoint as NumPy arrays, in the structure and shapes of `like`, if any."""
+    if not folder.exists():
+        return None
+    with _checkpointer(folder) as checkpointer:
+        if checkpointer.latest is None:
+            return None
+        try:
+            return checkpointer.load(None, jax.tree.map(lambda x: np.empty(x.shape, x.dtype), like))
+        except Exception as error:  # Orbax raises bare `Exception` for unreadable arrays.
+            raise UserError(
+                f"The checkpoint in {folder} cannot be read ({_cause(error)}); restore it, "
+                "or delete that folder to run this seed from the start."
+            ) from error
+
+
+@contextlib.contextmanager
+def _checkpointer(folder: Path) -> Iterator[Any]:
+    logger = logging.getLogger("absl")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)  # Orbax logs a traceback for each error that it also raises.
+    try:
+        with ocp.training.Checkpointer(
+            folder.resolve(),
+            save_decision_policy=ocp.training.save_decision_policies.FixedIntervalPolicy(1),
+            preservation_policy=ocp.training.preservation_policies.LatestN(1),
+            cleanup_tmp_directories=True,
+        ) as checkpointer:
+            yield checkpointer
+    finally:
+        logger.setLevel(level)
+
+
+def _cause(error: BaseException) -> str:
+    """The system's own words where TensorStore quotes them, or else the start of the message."""
+    while error.__cause__:
+        error = error.__cause__
+    match = re.search(r"OS error \d+: ([^\]]*)", str(error))
+    return match[1] if match else " ".join(str(error).split())[:120]

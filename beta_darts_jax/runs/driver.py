@@ -1,0 +1,144 @@
+"""Runs a program for many seeds: groups them, shows progress, saves and resumes."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from beta_darts_jax.errors import UserError
+from beta_darts_jax.layers.backend import runs_take_turns
+from beta_darts_jax.progress import progress_bar
+from beta_darts_jax.records.folders import RunFolder
+from beta_darts_jax.records.results import Status
+from beta_darts_jax.runs import checkpoints, environment
+from beta_darts_jax.runs.loop import Program, RunState, advance, start
+
+# On a CPU each dispatch maps its working memory afresh, so it should hold many steps.
+_DISPATCH_SECONDS = 5.0
+_USABLE_MEMORY = 0.8
+_STATE_COPIES = 5  # A dispatch's input, output and loop carry, and the host's copies to save.
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    seed: int
+    numbers: Any
+    folder: RunFolder
+
+
+@dataclasses.dataclass(frozen=True)
+class Driver:
+    program: Program
+    data: Any
+    """On the device."""
+    checkpoint_seconds: float = 60.0
+    max_parallel: int | None = None
+
+    def run(self, runs: Sequence[Run]) -> None:
+        """Takes each run from its checkpoint, or from the start, to its result."""
+        queue = list(runs)
+        width = self._width(queue)
+        while queue:
+            queue = self._run_group(queue[:width]) + queue[width:]
+
+    def _width(self, runs: Sequence[Run]) -> int:
+        """How many runs fit in memory together, in groups of nearly equal size."""
+        width = min(len(runs), self.max_parallel or len(runs))
+        if width > 1:
+            state = self._abstract_state(runs[0])
+            needed = _STATE_COPIES * sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(state))
+            budget = _USABLE_MEMORY * environment.free_bytes()
+            if runs_take_turns():
+                budget /= 2  # The runs share one set of activations, which gets the other half.
+            else:
+                one = jax.tree.map(lambda x: jax.ShapeDtypeStruct((1, *x.shape), x.dtype), state)
+                needed += _working_bytes(self._compile(one, _stack([runs[0].numbers])))
+            width = int(np.clip(budget // needed, 1, width))
+        return math.ceil(len(runs) / math.ceil(len(runs) / width))
+
+    def _run_group(self, group: Sequence[Run]) -> list[Run]:
+        """Advances runs together; returns those that should go on in a new group."""
+        label = f"Seed{'s' * (len(group) > 1)} {', '.join(str(run.seed) for run in group)}"
+        with progress_bar(f"{label:.40}: compiling", bar_format="{desc}", leave=False):
+            states = _stack([self._resume(run) for run in group])
+            numbers = _stack([run.numbers for run in group])
+            compiled = self._compile(states, numbers)
+
+        step, stride, saved_at = _next_step(states), 1, time.monotonic()
+        total = self.program.total_steps
+        with progress_bar(f"{label:.40}", total=total, initial=step, unit="step") as bar:
+            try:
+                while _keeps_group(states):
+                    began, running = time.monotonic(), _running(states).sum()
+                    bounds = np.int32(step), np.int32(min(step + stride, total))
+                    states = jax.block_until_ready(compiled(states, numbers, self.data, *bounds))
+                    now = time.monotonic()
+                    target = min(_DISPATCH_SECONDS, self.checkpoint_seconds)
+                    stride = max(1, min(20 * stride, round(stride * target / (now - began))))
+                    step = _next_step(states)
+                    bar.update(step - bar.n)
+                    due = now - saved_at >= self.checkpoint_seconds
+                    if due or _running(states).sum() < running:
+                        self._save(group, states, only_ended=not due)
+                        saved_at = time.monotonic() if due else saved_at
+            except KeyboardInterrupt:
+                self._save(group, states)
+                raise
+        self._save(group, states)
+        return [run for run in group if not run.folder.has_result]
+
+    def _abstract_state(self, run: Run) -> RunState:
+        return start.eval_shape(self.program, run.numbers, self.data)
+
+    def _resume(self, run: Run) -> RunState:
+        saved = checkpoints.load(run.folder.checkpoints, self._abstract_state(run))
+        return saved or start(self.program, run.numbers, self.data)
+
+    def _compile(self, states: RunState, numbers: Any) -> jax.stages.Compiled:
+        bounds = np.int32(0), np.int32(0)
+        compiled = advance.lower(self.program, states, numbers, self.data, *bounds).compile()
+        needed, free = _working_bytes(compiled), environment.free_bytes()
+        if needed > free:
+            raise UserError(
+                f"A step needs {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB is "
+                "free; lower --batch-size, --channels, --layers or --image-size."
+            )
+        return compiled
+
+    def _save(self, group: Sequence[Run], states: RunState, only_ended: bool = False) -> None:
+        on_host = jax.device_get(states)
+        for lane, run in enumerate(group):
+            state = jax.tree.map(lambda x, lane=lane: np.asarray(x[lane]), on_host)
+            steps, status = int(state.steps), Status(state.status)
+            if run.folder.has_result or (only_ended and status == Status.RUNNING):
+                continue
+            checkpoints.save(run.folder.checkpoints, steps, state)
+            run.folder.write(self.program.summarize(state.program, steps, status, run.seed))
+
+
+def _stack(trees: Sequence[Any]) -> Any:
+    return jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *trees))
+
+
+def _running(states: RunState) -> np.ndarray:
+    return np.asarray(states.status) == Status.RUNNING
+
+
+def _working_bytes(compiled: jax.stages.Compiled) -> int:
+    return int(compiled.memory_analysis().temp_size_in_bytes)
+
+
+def _next_step(states: RunState) -> int:
+    """Where the slowest running run is or, if all have ended, how far the last one got."""
+    steps = np.asarray(states.steps)
+    return int(steps.min(where=_running(states), initial=steps.max()))
+
+
+def _keeps_group(states: RunState) -> bool:
+    """Side by side, an ended run still fills its lane; shedding half is worth a compilation."""
+    running = _running(states)
+    return bool(running.any() if runs_take_turns() else running.mean() > 0.5)

@@ -1,0 +1,61 @@
+"""The compiled loop: many steps of several runs in one dispatch."""
+
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+
+from beta_darts_jax.layers.backend import with_run_batching
+from beta_darts_jax.records.results import RunResult, Status
+
+
+class Program(Protocol):
+    """One kind of run, written for one seed. It is hashable, and holds all that decides shapes."""
+
+    @property
+    def total_steps(self) -> int: ...
+
+    def init(self, numbers: Any, data: Any) -> Any: ...
+
+    def step(self, state: Any, index: jax.Array, numbers: Any, data: Any) -> tuple[Any, jax.Array]:
+        """Returns the new state and a `Status`, which is not `RUNNING` after the last step."""
+
+    def summarize(self, state: Any, steps: int, status: Status, seed: int) -> RunResult: ...
+
+
+class RunState(NamedTuple):
+    """All that a checkpoint holds."""
+
+    steps: Any
+    status: Any
+    program: Any
+
+
+@jax.jit(static_argnums=0)
+def start(program: Program, numbers: Any, data: Any) -> RunState:
+    return RunState(jnp.int32(0), jnp.int32(Status.RUNNING), program.init(numbers, data))
+
+
+@jax.jit(static_argnums=0)
+def advance(
+    program: Program, states: RunState, numbers: Any, data: Any, first: Any, stop: Any
+) -> RunState:
+    """Takes steps `first` to `stop` for a stack of runs.
+
+    The step's index is shared, so that branches on it stay branches under `vmap`. A run sits a
+    step out if it has ended, or if it resumed from a later checkpoint than its neighbours.
+    """
+
+    def one_run(state: RunState, numbers: Any, data: Any, first: Any, stop: Any) -> RunState:
+        def take_step(index: jax.Array, state: RunState) -> RunState:
+            def update() -> RunState:
+                inner, status = program.step(state.program, index, numbers, data)
+                return RunState(state.steps + 1, status.astype(jnp.int32), inner)
+
+            is_due = (state.status == Status.RUNNING) & (state.steps == index)
+            return jax.lax.cond(is_due, update, lambda: state)
+
+        return jax.lax.fori_loop(first, stop, take_step, state)
+
+    runs = jax.vmap(with_run_batching(one_run), in_axes=(0, 0, None, None, None))
+    return runs(states, numbers, data, first, stop)

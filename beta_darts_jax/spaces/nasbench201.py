@@ -1,0 +1,86 @@
+"""The NAS-Bench-201 space (Dong and Yang, 2020): one cell of six edges, in three stages."""
+
+from collections.abc import Mapping
+
+import flax.linen as nn
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from beta_darts_jax.choices import ChoiceGroup, Mixture
+from beta_darts_jax.config.search import Form
+from beta_darts_jax.errors import UserError
+from beta_darts_jax.genotypes.nasbench201 import EDGES, OPERATIONS, Cell
+from beta_darts_jax.layers.convolution import Conv, Dense
+from beta_darts_jax.layers.normalization import BatchNorm
+from beta_darts_jax.layers.operations import MixedEdge, ReluConvNorm
+from beta_darts_jax.layers.pooling import halve
+from beta_darts_jax.spaces.supernet import Supernet
+
+
+class MixedCell(nn.Module):
+    """Each node sums a mixed edge from every earlier node; the last node is the output."""
+
+    channels: int
+    form: Form
+    training: bool
+
+    @nn.compact
+    def __call__(self, x: jax.Array, weights: jax.Array) -> tuple[jax.Array, None]:
+        nodes = {0: x}
+        for (target, source), row in zip(EDGES, weights, strict=True):
+            edge = MixedEdge(self.channels, self.form, name=f"edge_{target}_from_{source}")
+            out = edge(nodes[source], row, self.training)
+            nodes[target] = nodes[target] + out if target in nodes else out
+        return nodes[max(nodes)], None
+
+
+class Reduction(nn.Module):
+    """The residual block that halves the sides and doubles the channels."""
+
+    form: Form
+
+    @nn.compact
+    def __call__(self, x: jax.Array, training: bool) -> jax.Array:
+        narrow, wide = x.shape[-1], 2 * x.shape[-1]
+        main = ReluConvNorm(narrow, wide, 3, self.form, stride=2, name="first")(x, training)
+        main = ReluConvNorm(wide, wide, 3, self.form, name="second")(main, training)
+        return main + Conv(narrow, wide, 1, self.form, name="shortcut")(halve(x))
+
+
+class NasBench201(Supernet):
+    """The supernet: `layers` cells at each of the widths `channels` × 1, 2 and 4."""
+
+    choices = (ChoiceGroup("cell", tuple(f"{to}←{source}" for to, source in EDGES), OPERATIONS),)
+
+    @nn.compact
+    def __call__(self, images: jax.Array, selection: Mixture, training: bool = True) -> jax.Array:
+        if images.ndim != 4 or images.shape[1] % 4 or images.shape[2] % 4:
+            raise UserError(
+                f"Images have shape {images.shape}; give [batch, height, width, channels] "
+                "with sides that are multiples of 4."
+            )
+        # One trace serves a stage's cells. Unrolling spares a loop's copies of their activations.
+        stack = nn.scan(
+            MixedCell,
+            variable_axes={"params": 0, "batch_stats": 0},
+            split_rngs={"params": True},
+            in_axes=nn.broadcast,
+            length=self.layers,
+            unroll=1 if self.is_initializing() else self.layers,
+            check_constancy_invariants=False,
+        )
+        x = Conv(images.shape[-1], self.channels, 3, self.form, name="stem")(images)
+        x = BatchNorm(self.channels, name="stem_norm")(x, training)
+        for stage in (1, 2, 3):
+            if stage > 1:
+                x = Reduction(self.form, name=f"reduction_{stage - 1}")(x, training)
+            cells = stack(x.shape[-1], self.form, training, name=f"stage_{stage}")
+            x, _ = cells(x, selection.weights["cell"])
+        x = nn.relu(BatchNorm(x.shape[-1], name="head_norm")(x, training))
+        return Dense(self.classes, name="classifier")(x.mean((1, 2)))
+
+    @staticmethod
+    def derive(alpha: Mapping[str, ArrayLike]) -> str:
+        """Each edge keeps its strongest operation, `none` included."""
+        return str(Cell(tuple(OPERATIONS[best] for best in np.argmax(alpha["cell"], axis=1))))
