@@ -32,21 +32,21 @@ def search(config: SearchConfig | None = None, /, **changes: Any) -> SearchResul
     description = _describe_data(images, split, config.batch_size)
 
     folder.check(identity)
-    runs = {seed: folder.run(seed) for seed in config.seeds}
-    if not all(run.has_result and run.has_figures for run in runs.values()):
+    runs = [folder.run(seed) for seed in config.seeds]
+    if not all(run.has_result and run.has_figures for run in runs):
         with folder.writing(identity):
-            if seeds := [seed for seed, run in runs.items() if not run.has_result]:
+            if not all(run.has_result for run in runs):
                 note(f"Searching in {folder.path} on {description}.")
                 from beta_darts_jax.runs.searching import run_searches
 
-                run_searches(config, images, split, identity, folder, seeds)
+                run_searches(config, images, split, identity, folder)
 
             from beta_darts_jax.reports.figures import draw_run
 
-            for run in runs.values():
+            for run in runs:
                 if not run.has_figures:
                     draw_run(run)
-    return SearchResult.of(folder.path, description, tuple(run.read() for run in runs.values()))
+    return SearchResult.of(folder.path, description, tuple(run.read() for run in runs))
 
 
 def _data_record(images: ImageSet, split: ProxySplit) -> dict[str, Any]:

@@ -86,7 +86,7 @@ def _open(path: Path, description: str) -> Iterator[IO[bytes]]:
         magic = file.peek(4)
         stream: Any = CallbackIOWrapper(bar.update, file)
         if magic.startswith(b"BZh"):
-            stream = bz2.open(stream)
+            stream = bz2.BZ2File(stream)
         elif magic.startswith(b"PK"):  # Saved again by PyTorch 1.6 or later.
             archive = zipfile.ZipFile(stream)
             stream = archive.open(next(n for n in archive.namelist() if n.endswith("/data.pkl")))

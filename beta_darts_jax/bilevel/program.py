@@ -1,7 +1,6 @@
 """A whole search as the driver runs it: sampling, schedules and stopping around the step."""
 
 import dataclasses
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -10,12 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from beta_darts_jax.choices import Alpha
-from beta_darts_jax.config.search import SearchConfig
-from beta_darts_jax.data.batches import augment, draw_distinct, draw_subsets
-from beta_darts_jax.data.image_set import Preprocessing
-from beta_darts_jax.data.splits import ProxySplit
-from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status
 from beta_darts_jax.bilevel.optimizers import alpha_optimizer, weight_optimizer
 from beta_darts_jax.bilevel.step import Search, SearchState, StepInfo, bilevel_search
 from beta_darts_jax.bilevel.stopping import (
@@ -24,6 +17,12 @@ from beta_darts_jax.bilevel.stopping import (
     rows_needed,
     update_stopping,
 )
+from beta_darts_jax.choices import Alpha
+from beta_darts_jax.config.search import SearchConfig
+from beta_darts_jax.data.batches import augment, draw_distinct, draw_subsets
+from beta_darts_jax.data.image_set import Preprocessing
+from beta_darts_jax.data.splits import ProxySplit
+from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status
 from beta_darts_jax.spaces import Supernet
 
 Data = tuple[jax.Array, jax.Array]
@@ -119,26 +118,20 @@ class SearchProgram:
         draw_key, valid_key, train_key = jax.random.split(_key(numbers, "step", index), 3)
         alpha_batch = min(self.batch_size, self.split.alpha_images)
         valid = self._batch(valid_key, data, draw_distinct(draw_key, state.alpha_pool, alpha_batch))
-        slots = position * self.batch_size + jnp.arange(self.batch_size)
-        train = self._batch(train_key, data, order.take(slots, mode="wrap"))
-
-        def update(size: int) -> tuple[SearchState, StepInfo]:
-            batch = jax.tree.map(lambda array: array[:size], train)
-            return self._search(numbers, weight_lr).step(state.search, batch, valid, strength)
-
-        last_size = self.split.weight_images - (self.steps_per_epoch - 1) * self.batch_size
-        if last_size in (self.batch_size, self.split.weight_images):
-            search, info = update(last_size)
-        else:
-            branches = (functools.partial(update, size) for size in (last_size, self.batch_size))
-            search, info = jax.lax.cond(ends_epoch, *branches)
+        # The last batch is filled up with padding, so that every step has one shape.
+        weight_batch = min(self.batch_size, len(order))
+        slots = position * weight_batch + jnp.arange(weight_batch)
+        images, labels = self._batch(train_key, data, order.take(slots, mode="wrap"))
+        present = slots < len(order)
+        train = images, jnp.where(present, labels, -1)
+        search, info = self._search(numbers, weight_lr).step(state.search, train, valid, strength)
 
         updated = update_stopping(state.stopping, search.alpha)
         stopping = optax.tree.where(ends_epoch, updated, state.stopping)
         determined = stopping.determined.sum()
 
         metrics = dict(state.metrics)
-        share = jnp.where(ends_epoch, last_size, self.batch_size) / self.split.weight_images
+        share = present.sum() / len(order)
         for name, value in info._asdict().items():
             metrics[name] = metrics[name].at[epoch].add(share * value)
         for name, value in dict(

@@ -6,16 +6,21 @@ from typing import Any, NamedTuple
 
 import chex
 import jax
+import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
+from beta_darts_jax.bilevel.regularizers import beta_decay
 from beta_darts_jax.choices import Alpha, Mixture, init_alpha, softmax_mixture
 from beta_darts_jax.layers.backend import with_run_batching
-from beta_darts_jax.bilevel.regularizers import beta_decay
+from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.spaces.supernet import Supernet
 
 Batch = tuple[ArrayLike, ArrayLike]
-"""Normalised images [batch, height, width, channels] and integer labels [batch]."""
+"""Normalised images [batch, height, width, channels] and integer labels [batch].
+
+The label −1 marks padding, which counts in neither the loss nor the batch statistics.
+"""
 
 
 class SearchState(NamedTuple):
@@ -96,7 +101,9 @@ def bilevel_search(
 def _init_variables(supernet: Supernet, key: jax.Array, images: jax.Array) -> tuple[Any, ...]:
     weight_key, alpha_key = jax.random.split(key)
     alpha = init_alpha(alpha_key, supernet.choices)
-    variables = supernet.init(weight_key, images, softmax_mixture(alpha))
+    variables = supernet.init(
+        weight_key, images, softmax_mixture(alpha), Mode(False, jnp.ones(len(images)))
+    )
     return variables["params"], alpha, variables["batch_stats"]
 
 
@@ -107,9 +114,10 @@ def _gradient(supernet: Supernet, argnums: int | tuple[int, ...]) -> Callable[..
     def loss(weights: Any, mixture: Mixture, batch_stats: Any, batch: Batch) -> tuple[Any, Any]:
         images, labels = batch
         variables = {"params": weights, "batch_stats": batch_stats}
-        logits, updated = supernet.apply(variables, images, mixture, mutable="batch_stats")
-        losses = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
-        accuracy = (logits.argmax(-1) == labels).mean(dtype=losses.dtype)
-        return losses.mean(), (accuracy, updated["batch_stats"])
+        mode = Mode(True, (jnp.asarray(labels) >= 0).astype(float))
+        logits, updated = supernet.apply(variables, images, mixture, mode, mutable="batch_stats")
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, jnp.maximum(labels, 0))
+        accuracy = ((logits.argmax(-1) == labels) * mode.shares).sum()
+        return (losses * mode.shares).sum(), (accuracy, updated["batch_stats"])
 
     return with_run_batching(jax.value_and_grad(loss, argnums, has_aux=True))

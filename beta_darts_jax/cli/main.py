@@ -5,7 +5,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tyro
@@ -16,7 +16,11 @@ from beta_darts_jax.cli.lookup import Lookup
 from beta_darts_jax.cli.search import Search
 from beta_darts_jax.errors import UserError
 
-COMMANDS = {"search": Search, "lookup": Lookup, "import-benchmark": ImportBenchmark}
+COMMANDS: dict[str, Callable[..., Any]] = {
+    "search": Search,
+    "lookup": Lookup,
+    "import-benchmark": ImportBenchmark,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

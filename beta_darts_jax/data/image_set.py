@@ -79,4 +79,4 @@ def allocate(name: str, shape: tuple[int, ...]) -> np.ndarray:
 
 def fill(target: np.ndarray, picture: Image.Image) -> None:
     """Writes `picture` into `target`, stretched to its size."""
-    target[...] = np.reshape(picture.resize(target.shape[1::-1]), target.shape)
+    target[...] = np.asarray(picture.resize(target.shape[1::-1])).reshape(target.shape)

@@ -115,7 +115,7 @@ def _sources(spec: OfficialSet, location: Path, wanted: set[str]) -> list[Path]:
     folders = [
         folder
         for folder in (location, *entries)
-        if any(os.path.isfile(folder / name) for name in wanted)
+        if os.access(folder, os.X_OK) and any((folder / name).is_file() for name in wanted)
     ]
     packed = [
         entry

@@ -29,7 +29,7 @@ def reading(name: object) -> Iterator[None]:
         raise
     except Exception as error:
         raise UserError(
-            f"{name} is truncated or is not the expected file ({error!r:.120}); get a complete copy."
+            f"{name} is truncated or is the wrong file ({error!r:.120}); get a complete copy."
         ) from error
 
 
@@ -119,7 +119,7 @@ class PruningUnpickler(_AllowList, pickle._Unpickler):
         self.memo, self._prune = _SparseMemo(referenced), prune
 
     def _load_setitems(self) -> None:
-        pickle._Unpickler.dispatch[ord(pickle.SETITEMS)](self)
+        super().load_setitems()  # type: ignore[misc]
         self._prune(self.stack[-1])
 
     dispatch[ord(pickle.SETITEMS)] = _load_setitems

@@ -19,7 +19,7 @@ def records(path: Path) -> Iterator[bytes]:
             masked = ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32
             if file.read(4) != struct.pack("<I", masked):
                 raise UserError(
-                    f"{path} is truncated or damaged near byte {file.tell():,}; get a complete copy."
+                    f"{path} is cut or damaged near byte {file.tell():,}; get a complete copy."
                 )
             return content
 

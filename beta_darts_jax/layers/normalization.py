@@ -1,26 +1,29 @@
 """Batch normalisation with PyTorch's constants and running statistics."""
 
-import math
-from typing import NamedTuple
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax import struct
 
 EPSILON = 1e-5
 NEW_BATCH_WEIGHT = 0.1
 
 
-class Moments(NamedTuple):
-    """Mean and biased variance, per channel."""
+@struct.dataclass
+class Mode:
+    """Where a pass takes its statistics from."""
 
-    mean: jax.Array
-    variance: jax.Array
+    training: bool = struct.field(pytree_node=False)
+    """From the batch, updating the running statistics; or else from the running statistics."""
+    present: jax.Array
+    """1 for each real image, 0 for padding. A padded batch gives what the shorter one would."""
+
+    @property
+    def shares(self) -> jax.Array:
+        return self.present / self.present.sum()
 
 
 class BatchNorm(nn.Module):
-    """Normalises by the batch's statistics in training, and by the running ones otherwise."""
-
     channels: int
     affine: bool = True
 
@@ -33,22 +36,40 @@ class BatchNorm(nn.Module):
             self.scale = self.param("scale", nn.initializers.ones, (self.channels,), float)
             self.bias = self.param("bias", nn.initializers.zeros, (self.channels,), float)
 
-    def __call__(self, x: jax.Array, training: bool) -> jax.Array:
-        if training:
-            moments = Moments(x.mean((0, 1, 2)), x.var((0, 1, 2)))
-            self.track(moments, x)
-        else:
-            moments = Moments(*self.running.value)
-        scale = jax.lax.rsqrt(moments.variance + EPSILON)
-        centred = x - moments.mean[None, None, None]
-        if not self.affine:
-            return centred * scale[None, None, None]
-        return centred * (scale * self.scale)[None, None, None] + self.bias[None, None, None]
+    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
+        moments = _moments(x, mode.shares) if mode.training else self.running.value
+        if mode.training:
+            self.track(moments, x, mode)
+        return _normalize(x, moments, *((self.scale, self.bias) if self.affine else (1.0, 0.0)))
 
-    def track(self, moments: Moments, x: jax.Array) -> None:
-        """Folds the moments of a batch shaped like `x` into the running statistics."""
-        if self.is_initializing():
-            return
-        count = math.prod(x.shape[:-1])
-        unbiased = jnp.stack([moments.mean, moments.variance * (count / max(count - 1, 1))])
-        self.running.value += NEW_BATCH_WEIGHT * (unbiased - self.running.value)
+    def track(self, moments: jax.Array, x: jax.Array, mode: Mode) -> None:
+        """Folds in the mean and biased variance, [2, channels], of a batch shaped like `x`."""
+        if not self.is_initializing():
+            count = mode.present.sum() * x.shape[1] * x.shape[2]
+            self.running.value = _updated(self.running.value, jax.lax.stop_gradient(moments), count)
+
+
+# These are jitted so that layers of one shape share a trace.
+
+
+@jax.jit
+def _moments(x: jax.Array, shares: jax.Array) -> jax.Array:
+    def average(values: jax.Array) -> jax.Array:
+        return (values.mean((1, 2)) * shares[:, None]).sum(0)
+
+    mean = average(x)
+    return jnp.stack([mean, average(jnp.square(x - mean[None, None, None]))])
+
+
+@jax.jit
+def _normalize(x: jax.Array, moments: jax.Array, scale: jax.Array, bias: jax.Array) -> jax.Array:
+    mean, variance = moments
+    gain = scale * jax.lax.rsqrt(variance + EPSILON)
+    mean, gain, bias = (jnp.broadcast_to(value, x.shape) for value in (mean, gain, bias))
+    return (x - mean) * gain + bias
+
+
+@jax.jit
+def _updated(running: jax.Array, moments: jax.Array, count: jax.Array) -> jax.Array:
+    unbiased = moments * jnp.array([[1], [count / jnp.maximum(count - 1, 1)]])
+    return running + NEW_BATCH_WEIGHT * (unbiased - running)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from beta_darts_jax.config.search import Form
 from beta_darts_jax.layers.convolution import Conv
 from beta_darts_jax.layers.cpu.fused_edge import fused_edge
-from beta_darts_jax.layers.normalization import BatchNorm, Moments
+from beta_darts_jax.layers.normalization import BatchNorm, Mode
 from beta_darts_jax.layers.pooling import average_pool_3x3
 
 
@@ -25,8 +25,8 @@ class ReluConvNorm(nn.Module):
         self.conv = Conv(self.inputs, self.outputs, self.size, self.form, self.stride)
         self.norm = BatchNorm(self.outputs, self.affine)
 
-    def __call__(self, x: jax.Array, training: bool) -> jax.Array:
-        return self.norm(self.conv(nn.relu(x)), training)
+    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
+        return self.norm(self.conv(nn.relu(x)), mode)
 
 
 class MixedEdge(nn.Module):
@@ -41,19 +41,20 @@ class MixedEdge(nn.Module):
             for size in (1, 3)
         )
 
-    def __call__(self, x: jax.Array, weights: jax.Array, training: bool) -> jax.Array:
+    def __call__(self, x: jax.Array, weights: jax.Array, mode: Mode) -> jax.Array:
         """`weights` follows `genotypes.nasbench201.OPERATIONS`; `none` adds nothing."""
         _, skip, conv_1x1, conv_3x3, pool = weights
         convolutions = self.nor_conv_1x1, self.nor_conv_3x3
-        if self.form == "tuned" and training:
-            kernels = (operation.conv.kernel for operation in convolutions)
-            out, moments = fused_edge(x, *kernels, jnp.stack([conv_1x1, conv_3x3, skip, pool]))
-            for operation, mean, variance in zip(convolutions, *moments, strict=True):
-                operation.norm.track(Moments(mean, variance), x)
+        if self.form == "tuned" and mode.training:
+            kernels = tuple(operation.conv.kernel for operation in convolutions)
+            fused_weights = jnp.stack([conv_1x1, conv_3x3, skip, pool])
+            out, moments = fused_edge(x, kernels, fused_weights, mode.shares)
+            for branch, operation in enumerate(convolutions):
+                operation.norm.track(moments[:, branch], x, mode)
             return out
         return (
             skip * x
-            + conv_1x1 * self.nor_conv_1x1(x, training)
-            + conv_3x3 * self.nor_conv_3x3(x, training)
+            + conv_1x1 * self.nor_conv_1x1(x, mode)
+            + conv_3x3 * self.nor_conv_3x3(x, mode)
             + pool * average_pool_3x3(x)
         )

@@ -40,7 +40,8 @@ def cell_figure(cell: Cell) -> Figure:
         place = tail + (head - tail) * (0.3 if target + source == 3 else 0.5)
         box = {"facecolor": "white", "edgecolor": colour, "boxstyle": "round"}
         axes.annotate(operation, place, ha="center", va="center", bbox=box, fontsize=9)
-    axes.scatter(*_NODE_PLACES.T, s=1500, facecolor="whitesmoke", edgecolor="black")
+    xs, ys = _NODE_PLACES.T
+    axes.scatter(xs, ys, s=1500, facecolor="whitesmoke", edgecolor="black")
     for label, place in zip(("in", "1", "2", "out"), _NODE_PLACES, strict=True):
         axes.annotate(label, place, ha="center", va="center")
     return figure

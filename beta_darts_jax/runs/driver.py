@@ -1,9 +1,10 @@
 """Runs a program for many seeds: groups them, shows progress, saves and resumes."""
 
+import concurrent.futures
 import dataclasses
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -21,6 +22,8 @@ from beta_darts_jax.runs.loop import Program, RunState, advance, start
 _DISPATCH_SECONDS = 5.0
 _USABLE_MEMORY = 0.8
 _STATE_COPIES = 5  # A dispatch's input, output and loop carry, and the host's copies to save.
+
+TakeSteps = Callable[[RunState, int, int], RunState]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,47 +52,62 @@ class Driver:
         """How many runs fit in memory together, in groups of nearly equal size."""
         width = min(len(runs), self.max_parallel or len(runs))
         if width > 1:
-            state = self._abstract_state(runs[0])
-            needed = _STATE_COPIES * sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(state))
+            leaves = jax.tree.leaves(self._abstract_state(runs[0]))
+            needed = _STATE_COPIES * sum(leaf.size * leaf.dtype.itemsize for leaf in leaves)
             budget = _USABLE_MEMORY * environment.free_bytes()
             if runs_take_turns():
                 budget /= 2  # The runs share one set of activations, which gets the other half.
             else:
-                one = jax.tree.map(lambda x: jax.ShapeDtypeStruct((1, *x.shape), x.dtype), state)
-                needed += _working_bytes(self._compile(one, _stack([runs[0].numbers])))
+                needed += _working_bytes(self._lower(runs[:1]).compile())
             width = int(np.clip(budget // needed, 1, width))
         return math.ceil(len(runs) / math.ceil(len(runs) / width))
 
     def _run_group(self, group: Sequence[Run]) -> list[Run]:
         """Advances runs together; returns those that should go on in a new group."""
-        label = f"Seed{'s' * (len(group) > 1)} {', '.join(str(run.seed) for run in group)}"
-        with progress_bar(f"{label:.40}: compiling", bar_format="{desc}", leave=False):
-            states = _stack([self._resume(run) for run in group])
-            numbers = _stack([run.numbers for run in group])
-            compiled = self._compile(states, numbers)
+        label = f"Seed{'s' * (len(group) > 1)} {', '.join(str(run.seed) for run in group):.30}"
+        with progress_bar(f"{label}: compiling", bar_format="{desc}", leave=False):
+            states, take_steps = self.prepare(group)
 
         step, stride, saved_at = _next_step(states), 1, time.monotonic()
-        total = self.program.total_steps
-        with progress_bar(f"{label:.40}", total=total, initial=step, unit="step") as bar:
+        with progress_bar(label, total=self.program.total_steps, initial=step, unit="step") as bar:
             try:
                 while _keeps_group(states):
                     began, running = time.monotonic(), _running(states).sum()
-                    bounds = np.int32(step), np.int32(min(step + stride, total))
-                    states = jax.block_until_ready(compiled(states, numbers, self.data, *bounds))
-                    now = time.monotonic()
+                    states = take_steps(states, step, step + stride)
+                    now, step = time.monotonic(), _next_step(states)
+                    bar.update(step - bar.n)
                     target = min(_DISPATCH_SECONDS, self.checkpoint_seconds)
                     stride = max(1, min(20 * stride, round(stride * target / (now - began))))
-                    step = _next_step(states)
-                    bar.update(step - bar.n)
-                    due = now - saved_at >= self.checkpoint_seconds
-                    if due or _running(states).sum() < running:
-                        self._save(group, states, only_ended=not due)
-                        saved_at = time.monotonic() if due else saved_at
+                    if now - saved_at >= self.checkpoint_seconds:
+                        self._save(group, states)
+                        saved_at = time.monotonic()
+                    elif _running(states).sum() < running:
+                        self._save(group, states, only_ended=True)
             except KeyboardInterrupt:
                 self._save(group, states)
                 raise
         self._save(group, states)
         return [run for run in group if not run.folder.has_result]
+
+    def prepare(self, group: Sequence[Run]) -> tuple[RunState, TakeSteps]:
+        """The group's stacked states, and the compiled `take_steps(states, first, stop)`."""
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            compiling = pool.submit(self._lower(group).compile)
+            states = _stack([self._resume(run) for run in group])
+            numbers = _stack([run.numbers for run in group])
+        compiled = compiling.result()
+        needed, free = _working_bytes(compiled), environment.free_bytes()
+        if needed > free:
+            raise UserError(
+                f"A step needs {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB is "
+                "free; lower --batch-size, --channels, --layers or --image-size."
+            )
+
+        def take_steps(states: RunState, first: int, stop: int) -> RunState:
+            bounds = np.int32(first), np.int32(min(stop, self.program.total_steps))
+            return jax.block_until_ready(compiled(states, numbers, self.data, *bounds))
+
+        return states, take_steps
 
     def _abstract_state(self, run: Run) -> RunState:
         return start.eval_shape(self.program, run.numbers, self.data)
@@ -98,16 +116,13 @@ class Driver:
         saved = checkpoints.load(run.folder.checkpoints, self._abstract_state(run))
         return saved or start(self.program, run.numbers, self.data)
 
-    def _compile(self, states: RunState, numbers: Any) -> jax.stages.Compiled:
-        bounds = np.int32(0), np.int32(0)
-        compiled = advance.lower(self.program, states, numbers, self.data, *bounds).compile()
-        needed, free = _working_bytes(compiled), environment.free_bytes()
-        if needed > free:
-            raise UserError(
-                f"A step needs {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB is "
-                "free; lower --batch-size, --channels, --layers or --image-size."
-            )
-        return compiled
+    def _lower(self, group: Sequence[Run]) -> jax.stages.Lowered:
+        def stacked(leaf: Any) -> jax.ShapeDtypeStruct:
+            dtype = jax.dtypes.canonicalize_dtype(leaf.dtype)
+            return jax.ShapeDtypeStruct((len(group), *leaf.shape), dtype)
+
+        states, numbers = jax.tree.map(stacked, (self._abstract_state(group[0]), group[0].numbers))
+        return advance.lower(self.program, states, numbers, self.data, np.int32(0), np.int32(0))
 
     def _save(self, group: Sequence[Run], states: RunState, only_ended: bool = False) -> None:
         on_host = jax.device_get(states)
@@ -129,7 +144,8 @@ def _running(states: RunState) -> np.ndarray:
 
 
 def _working_bytes(compiled: jax.stages.Compiled) -> int:
-    return int(compiled.memory_analysis().temp_size_in_bytes)
+    analysis = compiled.memory_analysis()
+    return int(analysis.temp_size_in_bytes) if analysis else 0
 
 
 def _next_step(states: RunState) -> int:

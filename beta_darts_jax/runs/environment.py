@@ -32,6 +32,6 @@ def free_bytes() -> int:
 
 def cache_compilations() -> None:
     """Turns JAX's persistent cache on, unless the user has set it up."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(home() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)

@@ -12,7 +12,7 @@ from beta_darts_jax.config.search import Form
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.nasbench201 import EDGES, OPERATIONS, Cell
 from beta_darts_jax.layers.convolution import Conv, Dense
-from beta_darts_jax.layers.normalization import BatchNorm
+from beta_darts_jax.layers.normalization import BatchNorm, Mode
 from beta_darts_jax.layers.operations import MixedEdge, ReluConvNorm
 from beta_darts_jax.layers.pooling import halve
 from beta_darts_jax.spaces.supernet import Supernet
@@ -23,14 +23,13 @@ class MixedCell(nn.Module):
 
     channels: int
     form: Form
-    training: bool
 
     @nn.compact
-    def __call__(self, x: jax.Array, weights: jax.Array) -> tuple[jax.Array, None]:
+    def __call__(self, x: jax.Array, weights: jax.Array, mode: Mode) -> tuple[jax.Array, None]:
         nodes = {0: x}
         for (target, source), row in zip(EDGES, weights, strict=True):
             edge = MixedEdge(self.channels, self.form, name=f"edge_{target}_from_{source}")
-            out = edge(nodes[source], row, self.training)
+            out = edge(nodes[source], row, mode)
             nodes[target] = nodes[target] + out if target in nodes else out
         return nodes[max(nodes)], None
 
@@ -41,10 +40,10 @@ class Reduction(nn.Module):
     form: Form
 
     @nn.compact
-    def __call__(self, x: jax.Array, training: bool) -> jax.Array:
+    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
         narrow, wide = x.shape[-1], 2 * x.shape[-1]
-        main = ReluConvNorm(narrow, wide, 3, self.form, stride=2, name="first")(x, training)
-        main = ReluConvNorm(wide, wide, 3, self.form, name="second")(main, training)
+        main = ReluConvNorm(narrow, wide, 3, self.form, stride=2, name="first")(x, mode)
+        main = ReluConvNorm(wide, wide, 3, self.form, name="second")(main, mode)
         return main + Conv(narrow, wide, 1, self.form, name="shortcut")(halve(x))
 
 
@@ -54,7 +53,7 @@ class NasBench201(Supernet):
     choices = (ChoiceGroup("cell", tuple(f"{to}←{source}" for to, source in EDGES), OPERATIONS),)
 
     @nn.compact
-    def __call__(self, images: jax.Array, selection: Mixture, training: bool = True) -> jax.Array:
+    def __call__(self, images: jax.Array, selection: Mixture, mode: Mode) -> jax.Array:
         if images.ndim != 4 or images.shape[1] % 4 or images.shape[2] % 4:
             raise UserError(
                 f"Images have shape {images.shape}; give [batch, height, width, channels] "
@@ -71,13 +70,13 @@ class NasBench201(Supernet):
             check_constancy_invariants=False,
         )
         x = Conv(images.shape[-1], self.channels, 3, self.form, name="stem")(images)
-        x = BatchNorm(self.channels, name="stem_norm")(x, training)
+        x = BatchNorm(self.channels, name="stem_norm")(x, mode)
         for stage in (1, 2, 3):
             if stage > 1:
-                x = Reduction(self.form, name=f"reduction_{stage - 1}")(x, training)
-            cells = stack(x.shape[-1], self.form, training, name=f"stage_{stage}")
-            x, _ = cells(x, selection.weights["cell"])
-        x = nn.relu(BatchNorm(x.shape[-1], name="head_norm")(x, training))
+                x = Reduction(self.form, name=f"reduction_{stage - 1}")(x, mode)
+            cells = stack(x.shape[-1], self.form, name=f"stage_{stage}")
+            x, _ = cells(x, selection.weights["cell"], mode)
+        x = nn.relu(BatchNorm(x.shape[-1], name="head_norm")(x, mode))
         return Dense(self.classes, name="classifier")(x.mean((1, 2)))
 
     @staticmethod

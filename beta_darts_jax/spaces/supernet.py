@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from beta_darts_jax.choices import ChoiceGroup, Mixture
 from beta_darts_jax.config.search import Form
 from beta_darts_jax.layers.backend import default_form
+from beta_darts_jax.layers.normalization import Mode
 
 
 class Supernet(nn.Module, abc.ABC):
@@ -25,7 +26,7 @@ class Supernet(nn.Module, abc.ABC):
     form: Form = dataclasses.field(default_factory=default_form)
 
     @abc.abstractmethod
-    def __call__(self, images: jax.Array, selection: Mixture, training: bool = True) -> jax.Array:
+    def __call__(self, images: jax.Array, selection: Mixture, mode: Mode) -> jax.Array:
         """Logits for normalised `images` of shape [batch, height, width, channels]."""
 
     @staticmethod

@@ -43,7 +43,10 @@ class Cell(nn.Module):
         nodes = [x]
         for target in (1, 2, 3):
             edges = [
-                sum(w * op(nodes[source]) for w, op in zip(mixture[row], self.edges[row]))
+                sum(
+                    w * op(nodes[source])
+                    for w, op in zip(mixture[row], self.edges[row], strict=True)
+                )
                 for row, (to, source) in enumerate(EDGES)
                 if to == target
             ]

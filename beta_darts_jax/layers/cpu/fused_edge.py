@@ -3,89 +3,71 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax.custom_derivatives import CustomVJPPrimal
 
 from beta_darts_jax.layers.convolution import adjoint
 from beta_darts_jax.layers.cpu import edge_kernels
-from beta_darts_jax.layers.cpu.launching import PARTS, launch
+from beta_darts_jax.layers.cpu.handler import PARTS
+from beta_darts_jax.layers.cpu.launching import launch
 from beta_darts_jax.layers.cpu.products import padded_side
-from beta_darts_jax.layers.normalization import EPSILON, Moments
 from beta_darts_jax.layers.pooling import window_shares
 
 
 @jax.custom_vjp
 def fused_edge(
-    x: jax.Array, kernel_1x1: jax.Array, kernel_3x3: jax.Array, weights: jax.Array
-) -> tuple[jax.Array, Moments]:
+    x: jax.Array, kernels: tuple[jax.Array, jax.Array], weights: jax.Array, shares: jax.Array
+) -> tuple[jax.Array, jax.Array]:
     """The sum of BN(conv1×1(relu x)), BN(conv3×3(relu x)), x and avg_pool(x), times `weights`.
 
     Args:
         x: Shape [batch, height, width, channels], float32 or float64.
-        kernel_1x1: Shape [1, 1, channels, channels].
-        kernel_3x3: Shape [3, 3, channels, channels].
+        kernels: Shapes [1, 1, channels, channels] and [3, 3, channels, channels].
         weights: Shape [4].
+        shares: Each image's share in the batch statistics, shape [batch].
 
     Returns:
-        The sum, and the batch statistics of the two convolutions, which carry no gradient.
+        The sum; and the two convolutions' means and variances, [2, 2, channels], with no gradient.
     """
-    return _forward(x, kernel_1x1, kernel_3x3, weights)[:2]
+    return _forward(x, kernels, weights, shares)[:2]
 
 
 @jax.jit
-def _forward(
-    x: jax.Array, kernel_1x1: jax.Array, kernel_3x3: jax.Array, weights: jax.Array
-) -> tuple[jax.Array, Moments, jax.Array]:
+def _forward(x: jax.Array, kernels: Any, weights: jax.Array, shares: jax.Array) -> Any:
     batch, height, width, channels = x.shape
-    branches, per_image = launch(
+    tiled = batch, 2, padded_side(height), padded_side(width), channels
+    branches, moments, _ = launch(
         edge_kernels.convolve,
-        [x, kernel_1x1[0, 0], kernel_3x3],
-        [(batch, 2, padded_side(height), padded_side(width), channels), (batch, 2, 2, channels)],
+        [x, *kernels, shares],
+        [tiled, (2, 2, channels), (batch, 2, 2, channels)],
     )
-    means, variances = per_image[:, 0], per_image[:, 1]
-    moments = Moments(means.mean(0), variances.mean(0) + means.var(0))
-    scale = weights[:2, None] * jax.lax.rsqrt(moments.variance + EPSILON)
-    inputs = [x, branches, moments.mean, scale, weights[2:], window_shares(x)]
-    (out,) = launch(edge_kernels.blend, inputs, [x.shape])
+    (out,) = launch(
+        edge_kernels.blend, [x, branches, moments, weights, window_shares(x)], [x.shape]
+    )
     return out, moments, branches
 
 
-def _forward_rule(*primals: CustomVJPPrimal) -> tuple[Any, Any]:
-    values = [primal.value for primal in primals]
+def _forward_rule(*primals: Any) -> tuple[Any, Any]:
+    values = jax.custom_derivatives.custom_vjp_primal_tree_values(primals)
     out, moments, branches = _forward(*values)
     # The α pass needs no kernel gradients. Only a residual's structure can carry that fact.
-    trained = () if primals[1].perturbed or primals[2].perturbed else None
+    trained = () if any(kernel.perturbed for kernel in primals[1]) else None
     return (out, moments), (*values, moments, branches, trained)
 
 
 @jax.jit
-def _backward(residuals: Any, gradient: jax.Array) -> tuple[jax.Array | None, ...]:
-    x, kernel_1x1, kernel_3x3, weights, (mean, variance), branches, trained = residuals
-    batch, height, width, channels = x.shape
-    (sums,) = launch(edge_kernels.project, [gradient, branches, mean], [(batch, 3, channels)])
-    sums = sums.sum(0)
-    inverse_std = jax.lax.rsqrt(variance + EPSILON)
-    projections = sums[:2] * inverse_std
-
-    # Batch normalisation's gradient, as gain × gradient + slope × branch + offset.
-    count = batch * height * width
-    gain = weights[:2, None] * inverse_std
-    slope = -gain * inverse_std * projections / count
-    offset = -gain * sums[2:] / count - slope * mean
-
-    adjoints = [adjoint(kernel_1x1)[0, 0], adjoint(kernel_3x3)]
-    coefficients = jnp.stack([gain, slope, offset])
-    inputs = [gradient, x, branches, coefficients, weights[2:], window_shares(x), *adjoints]
-    outputs = [x.shape, (batch, 2, channels)]
+def _backward(residuals: Any, gradient: jax.Array) -> Any:
+    x, kernels, weights, shares, moments, branches, trained = residuals
+    batch, *_, channels = x.shape
+    sums, _ = launch(
+        edge_kernels.project, [gradient, branches, moments], [(3, channels), (batch, 3, channels)]
+    )
+    inputs = [gradient, x, branches, moments, sums, weights, shares, window_shares(x)]
+    outputs = [x.shape, (4, channels), (batch, 2, channels)]
     if trained is not None:
-        outputs += [(PARTS, *kernel.shape) for kernel in adjoints]
-    x_gradient, per_image, *per_part = launch(edge_kernels.backpropagate, inputs, outputs)
-
-    weight_gradient = jnp.concatenate([projections, per_image.sum(0)]).sum(1)
-    if trained is None:
-        return x_gradient, None, None, weight_gradient
-    gradient_1x1, gradient_3x3 = (parts.sum(0) for parts in per_part)
-    return x_gradient, adjoint(gradient_1x1[None, None]), adjoint(gradient_3x3), weight_gradient
+        outputs += [(*parts, *kernel.shape) for parts in ((), (PARTS,)) for kernel in kernels]
+    x_gradient, per_channel, _, *adjoints = launch(
+        edge_kernels.backpropagate, [*inputs, *map(adjoint, kernels)], outputs
+    )
+    return x_gradient, tuple(map(adjoint, adjoints[:2])) or None, per_channel.sum(1), None
 
 
 fused_edge.defvjp(

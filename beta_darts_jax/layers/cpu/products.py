@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from beta_darts_jax.layers.cpu.launching import Part
+from beta_darts_jax.layers.cpu.handler import Part
 from beta_darts_jax.layers.cpu.tracing import Index, Lanes, Sum, Tensor, Value, grid, lanes, loop
 
 TILE, PATCH = 4, 6
@@ -35,14 +35,16 @@ def padded_side(side: int) -> int:
     return TILE * math.ceil(side / TILE)
 
 
-def zeros(part: Part, *shape: int) -> Tensor:
-    """Working memory, cleared."""
-    tensor = part.scratch(*shape)
+def clear(part: Part, tensor: Tensor) -> Tensor:
     rows = tensor.flat()
     for row in loop(rows.shape[0]):
-        for c in lanes(shape[-1], part.vector_width):
+        for c in lanes(rows.shape[1], part.vector_width):
             rows[row, c] = 0.0
     return tensor
+
+
+def zeros(part: Part, *shape: int) -> Tensor:
+    return clear(part, part.scratch(*shape))
 
 
 def matmul(
@@ -50,7 +52,7 @@ def matmul(
     *, accumulate: bool = False,
 ) -> None:  # fmt: skip
     """`out[:rows] = left @ right`, or `left[:depth].T @ right[:depth]` if `depth` is given."""
-    registers = 16 if part.vector_width * part.itemsize == 64 else 8
+    registers = 16 if part.vector_bytes == 64 else 8
     for columns in lanes(out.shape[1], registers // 4 * part.vector_width):
         for block in lanes(rows, registers // math.ceil(columns.width / part.vector_width)):
             sums = [Sum(part.element, columns.width) for _ in range(block.width)]
@@ -77,15 +79,12 @@ def _transform(part: Part, matrix: np.ndarray, source: Tensor, target: Tensor) -
     """`target = matrix @ source @ matrix.T` on the first two axes, for each entry of the last."""
     outer, inner = matrix.shape
     for c in lanes(source.shape[-1], part.vector_width):
-        reader, writer = (t.shifted(*[0] * (len(t.shape) - 1), c) for t in (source, target))
-        here = Lanes(0, c.width)
         halves = []
         for i in range(inner):
-            row = [reader[(i, j, *[0] * (len(source.shape) - 3), here)] for j in range(inner)]
+            row = [source.shifted(i, j).flat()[0, c] for j in range(inner)]
             halves.append([_combine(line, row) for line in matrix])
         for j, i in itertools.product(range(outer), repeat=2):
-            at = (i, j, *[0] * (len(target.shape) - 3), here)
-            writer[at] = _combine(matrix[i], [half[j] for half in halves])
+            target.shifted(i, j).flat()[0, c] = _combine(matrix[i], [half[j] for half in halves])
 
 
 class Convolution:

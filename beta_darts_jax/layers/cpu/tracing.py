@@ -68,6 +68,14 @@ def where_greater(left: Value, right: Operand, then: Operand, otherwise: Operand
     return Value(builder.select(compare(">", first, second), *choices))
 
 
+def rsqrt(value: Value) -> Value:
+    """1/√value, for a vector."""
+    builder, kind = BUILDER.get(), value.node.type
+    name = f"llvm.sqrt.v{kind.count}{kind.element.intrinsic_name}"
+    sqrt = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(kind, [kind]))
+    return Value(builder.fdiv(_cast(1, kind), builder.call(sqrt, [value.node])))
+
+
 def loop(stop: Index, start: Index = 0, step: int = 1) -> Iterator[Value]:
     """A machine loop; the body of the `for` statement is traced once."""
     builder = BUILDER.get()
