@@ -23,6 +23,7 @@ _RESULTS = {
     "imagenet16_test": ("ImageNet16-120", "x-test@199"),
 }
 _RECORD_FILE = re.compile(r"\d{6}\.pickle(\.pbz2)?")
+_PIECE_BYTES = 2**18
 _TORCH_MAGIC = 0x1950A86A20F9469CFC6C
 
 
@@ -66,7 +67,7 @@ def _read_folder(path: Path) -> Iterator[dict[str, Any]]:
 def _read_single_file(path: Path) -> list[dict[str, Any]]:
     """Takes two passes, so that only the summaries are ever in memory."""
     with _open(path, "Scanning") as file:
-        referenced = pickles.referenced_objects(iter(lambda: file.read(2**22), b""))
+        referenced = pickles.referenced_objects(iter(lambda: file.read(_PIECE_BYTES), b""))
     with _open(path, "Reading") as file:
 
         def load() -> Any:
@@ -90,7 +91,7 @@ def _open(path: Path, description: str) -> Iterator[IO[bytes]]:
         elif magic.startswith(b"PK"):  # Saved again by PyTorch 1.6 or later.
             archive = zipfile.ZipFile(stream)
             stream = archive.open(next(n for n in archive.namelist() if n.endswith("/data.pkl")))
-        yield io.BufferedReader(_Raw(stream), 2**20)
+        yield io.BufferedReader(_Raw(stream), _PIECE_BYTES)
 
 
 class _Raw(io.RawIOBase):

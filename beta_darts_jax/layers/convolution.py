@@ -1,17 +1,12 @@
 """Convolution and dense layers with PyTorch's padding and initial weights."""
 
-import functools
 import math
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
 from beta_darts_jax.config.search import Form
-
-_convolve = functools.partial(
-    jax.lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC")
-)
+from beta_darts_jax.layers.cpu.conv_3x3 import conv_3x3
 
 
 def uniform_by_fan_in(key: jax.Array, shape: tuple[int, ...], fan_in: int) -> jax.Array:
@@ -34,7 +29,13 @@ class Conv(nn.Module):
         self.kernel = self.param("kernel", uniform_by_fan_in, shape, math.prod(shape[:3]))
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        return (_tuned if self.form == "tuned" else _plain)(x, self.kernel, self.stride)
+        if self.size == self.stride == 1:
+            return x @ self.kernel[0, 0]
+        if self.size == 3 and self.form == "tuned":
+            return conv_3x3(x, self.kernel, self.stride)
+        strides, padding = (self.stride,) * 2, [(self.size // 2,) * 2] * 2
+        layouts = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(x, self.kernel, strides, padding, None, None, layouts)
 
 
 class Dense(nn.Module):
@@ -48,36 +49,3 @@ class Dense(nn.Module):
         kernel = self.param("kernel", uniform_by_fan_in, (inputs, self.outputs), inputs)
         bias = self.param("bias", uniform_by_fan_in, (self.outputs,), inputs)
         return x @ kernel + bias[None]
-
-
-def adjoint(kernel: jax.Array) -> jax.Array:
-    """The kernel that takes a convolution's gradient from its output to its input."""
-    return kernel[::-1, ::-1].swapaxes(2, 3)
-
-
-def _plain(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    return _convolve(x, kernel, (stride, stride), [(len(kernel) // 2,) * 2] * 2)
-
-
-def _tuned_backward(
-    stride: int, residuals: tuple[jax.Array, jax.Array], gradient: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """Both gradients as NHWC convolutions: inside a loop, XLA:CPU has no other fast layout."""
-    x, kernel = residuals
-    margin, strides = len(kernel) // 2, (stride, stride)
-    unread = [(side - 1) % stride for side in x.shape[1:3]]
-    x_gradient = _convolve(
-        gradient, adjoint(kernel), (1, 1), [(margin, margin + n) for n in unread], strides
-    )
-    kernel_gradient = _convolve(
-        x.swapaxes(0, 3),
-        jnp.moveaxis(gradient, 0, 2),
-        (1, 1),
-        [(margin, margin - n) for n in unread],
-        rhs_dilation=strides,
-    )
-    return x_gradient, jnp.moveaxis(kernel_gradient, 0, 2)
-
-
-_tuned = jax.custom_vjp(_plain, nondiff_argnums=(2,))
-_tuned.defvjp(lambda x, kernel, stride: (_plain(x, kernel, stride), (x, kernel)), _tuned_backward)

@@ -59,18 +59,12 @@ class RunFolder:
         return (self.path / "beta.png").exists()
 
     def manifest(self) -> dict[str, Any]:
-        with _reading(self.path / "run.json") as text:
-            manifest: dict[str, Any] = json.loads(text)
-            if manifest["format"] != FORMAT:
-                raise UserError(
-                    f"{self.path} has format {manifest['format']}, and this version reads "
-                    f"{FORMAT}; upgrade beta-darts-jax."
-                )
+        with self._reading_manifest() as manifest:
             return manifest
 
     def identity(self) -> Identity:
-        manifest = self.manifest()
-        return Identity(manifest["settings"], manifest["data"])
+        with self._reading_manifest() as manifest:
+            return Identity(manifest["settings"], manifest["data"])
 
     def begin(self, identity: Identity, description: dict[str, Any], start: dict[str, Any]) -> None:
         """Records the run, and adds `start` to the list of the times it was started."""
@@ -98,6 +92,17 @@ class RunFolder:
             if outcome["epochs"] != len(history):
                 raise ValueError(f"it has {outcome['epochs']} epochs, the history {len(history)}")
             return RunResult(outcome["seed"], Status[outcome["status"].upper()], criteria, history)
+
+    @contextlib.contextmanager
+    def _reading_manifest(self) -> Iterator[dict[str, Any]]:
+        with _reading(self.path / "run.json") as text:
+            manifest = json.loads(text)
+            if manifest["format"] != FORMAT:
+                raise UserError(
+                    f"{self.path} has format {manifest['format']}, and this version reads "
+                    f"{FORMAT}; upgrade beta-darts-jax."
+                )
+            yield manifest
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """A run's latest state on disk, through Orbax."""
 
 import contextlib
-import errno
 import logging
 import re
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,10 @@ def save(folder: Path, step: int, state: Any) -> None:
     try:
         with _checkpointer(folder) as checkpointer:
             if checkpointer.latest is None or checkpointer.latest.step != step:
+                _check_room(folder, state)
                 checkpointer.save(step, state)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
         raise OSError(
-            errno.EIO,
             f"Cannot save a checkpoint in {folder} ({_cause(error)}). Earlier ones are intact: "
             "make room and run the same command again.",
         ) from error
@@ -43,6 +43,12 @@ def load(folder: Path, like: Any) -> Any | None:
                 f"The checkpoint in {folder} cannot be read ({_cause(error)}); restore it, "
                 "or delete that folder to run this seed from the start."
             ) from error
+
+
+def _check_room(folder: Path, state: Any) -> None:
+    """Meets a full disk or quota here, where it fails once and not in each of Orbax's threads."""
+    with tempfile.TemporaryFile(dir=folder) as probe:
+        probe.write(bytes(2**20 + sum(leaf.nbytes for leaf in jax.tree.leaves(state))))
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""The programs under test. Each lives in a process of its own, so memory and threads are its own."""
+"""The programs under test. Each lives in its own process, with its own memory and threads."""
 
 import concurrent.futures
 import contextlib

@@ -11,18 +11,24 @@ Each works through the batch an image at a time, so its intermediate arrays stay
 """
 
 import itertools
-from collections.abc import Iterator
 
 from beta_darts_jax.layers.cpu.handler import PARTS, Part
-from beta_darts_jax.layers.cpu.products import Convolution, clear, matmul, padded_side, zeros
+from beta_darts_jax.layers.cpu.patterns import (
+    add_up,
+    bordered_image,
+    channel_runs,
+    clear,
+    image_groups,
+    new_sums,
+    padded_side,
+    zeros,
+)
+from beta_darts_jax.layers.cpu.products import Convolution, matmul
 from beta_darts_jax.layers.cpu.tracing import (
-    Index,
     Lanes,
-    Sum,
     Tensor,
     Value,
     grid,
-    lanes,
     loop,
     rsqrt,
     where_greater,
@@ -41,10 +47,10 @@ def convolve(
     """Both convolutions of relu(x), and their moments."""
     _, height, width, _ = x.shape
     convolution = Convolution(part, kernel_3x3, height, width)
-    bordered, active = _bordered(part, x)
-    for first, count in _groups(part, convolution.group):
+    bordered, active = bordered_image(part, *x.shape[1:])
+    for first, count in image_groups(part, convolution.group):
         for slot in loop(count):
-            for c in _channels(part, x):
+            for c in channel_runs(part, x):
                 for h, w in grid(height, width):
                     active[h, w, c] = _relu(x[first + slot, h, w, c])
             convolution.load(slot, bordered)
@@ -57,8 +63,8 @@ def convolve(
 
     with part.after_all():
         for branch in loop(2):
-            for c in _channels(part, x):
-                mean, variance = _sums(part, c, 2)
+            for c in channel_runs(part, x):
+                mean, variance = new_sums(part, c, 2)
                 for n in loop(part.batch):
                     mean.add(image_moments[n, _MEAN, branch, c] * image_shares[n])
                 for n in loop(part.batch):
@@ -75,9 +81,9 @@ def blend(
 ) -> None:  # fmt: skip
     """The weighted sum of the two normalised branches, x and its average pool."""
     _, height, width, _ = x.shape
-    bordered, inner = _bordered(part, x)
+    bordered, inner = bordered_image(part, *x.shape[1:])
     for n in loop(part.stop, part.start):
-        for c in _channels(part, x):
+        for c in channel_runs(part, x):
             for h, w in grid(height, width):
                 inner[h, w, c] = x[n, h, w, c]
             scales = [_inverse_std(moments, b, c) * weights[b] for b in _BRANCHES]
@@ -100,8 +106,8 @@ def project(
     """Per channel, the gradient's product with each normalised branch, and then its plain sum."""
     _, height, width, _ = gradient.shape
     for n in loop(part.stop, part.start):
-        for c in _channels(part, gradient):
-            *products, plain = _sums(part, c, 3)
+        for c in channel_runs(part, gradient):
+            *products, plain = new_sums(part, c, 3)
             for h, w in grid(height, width):
                 g = gradient[n, h, w, c]
                 plain.add(g)
@@ -111,7 +117,7 @@ def project(
                 image_sums[n, b, c] = products[b].value * _inverse_std(moments, b, c)
             image_sums[n, 2, c] = plain.value
     with part.after_all():
-        _add_up(part, image_sums, part.batch, sums)
+        add_up(part, image_sums, part.batch, sums)
 
 
 def backpropagate(
@@ -128,8 +134,8 @@ def backpropagate(
     tiled = padded_side(height), padded_side(width), channels
     pixels = tiled[0] * tiled[1]
     convolution = Convolution(part, adjoint_3x3, height, width)
-    bordered_3x3, gradient_3x3 = _bordered(part, x)
-    bordered_pool, gradient_pool = _bordered(part, x)
+    bordered_3x3, gradient_3x3 = bordered_image(part, *x.shape[1:])
+    bordered_pool, gradient_pool = bordered_image(part, *x.shape[1:])
     gradients_1x1, pulled = zeros(part, convolution.group, *tiled), part.scratch(*tiled)
     if kernel_gradients:
         active = zeros(part, *tiled)
@@ -137,11 +143,11 @@ def backpropagate(
         clear(part, own_1x1)
         convolution.start_gradient()
 
-    for first, count in _groups(part, convolution.group):
+    for first, count in image_groups(part, convolution.group):
         for slot in loop(count):
             n = first + slot
             share = image_shares[n] * (-1 / (height * width))
-            for c in _channels(part, x):
+            for c in channel_runs(part, x):
                 # Batch normalisation's gradient is gain × (g + slope × centred branch + offset).
                 inverse_stds = [_inverse_std(moments, b, c) for b in _BRANCHES]
                 gains = [inverse_stds[b] * weights[b] for b in _BRANCHES]
@@ -168,10 +174,10 @@ def backpropagate(
             convolution.store(slot, pulled)
             operands = gradients_1x1[slot].flat(), adjoint_1x1.flat(), pulled.flat()
             matmul(part, *operands, pixels, accumulate=True)
-            for c in _channels(part, x):
+            for c in channel_runs(part, x):
                 for h, w in grid(height, width):
                     gradient_pool[h, w, c] = gradient[n, h, w, c] * pool_shares[h, w]
-                products = _sums(part, c, 2)
+                products = new_sums(part, c, 2)
                 for h, w in grid(height, width):
                     value = x[n, h, w, c]
                     total = where_greater(value, 0.0, pulled[h, w, c], 0.0)
@@ -187,18 +193,18 @@ def backpropagate(
         convolution.store_gradient(own_3x3)
     with part.after_all():
         for whole, shares in zip(kernel_gradients[:2], kernel_gradients[2:], strict=True):
-            _add_up(part, shares, PARTS, whole)
-        _add_up(part, image_products, part.batch, weight_gradient.shifted(_SKIP))
+            add_up(part, shares, PARTS, whole)
+        add_up(part, image_products, part.batch, weight_gradient.shifted(_SKIP))
         for b in _BRANCHES:
-            for c in _channels(part, x):
+            for c in channel_runs(part, x):
                 weight_gradient[b, c] = sums[b, c]
 
 
 def _measure(part: Part, branches: Tensor, height: int, width: int, moments: Tensor) -> None:
     """One image's moments. Distances from one pixel keep a large mean from swamping a variance."""
-    for c in _channels(part, branches):
+    for c in channel_runs(part, branches):
         origins = [branches[b, height // 2, width // 2, c] for b in _BRANCHES]
-        sums, squares = _sums(part, c, 2), _sums(part, c, 2)
+        sums, squares = new_sums(part, c, 2), new_sums(part, c, 2)
         for h, w in grid(height, width):
             for b in _BRANCHES:
                 distance = branches[b, h, w, c] - origins[b]
@@ -208,38 +214,6 @@ def _measure(part: Part, branches: Tensor, height: int, width: int, moments: Ten
             shift, square = (total[b].value * (1 / (height * width)) for total in (sums, squares))
             moments[_MEAN, b, c] = origins[b] + shift
             moments[_VARIANCE, b, c] = square - shift * shift
-
-
-def _add_up(part: Part, terms: Tensor, count: Index, out: Tensor) -> None:
-    """Sums the first `count` entries of the leading axis, always in the same order."""
-    for row in loop(terms[0].flat().shape[0]):
-        for c in _channels(part, terms):
-            (total,) = _sums(part, c, 1)
-            for n in loop(count):
-                total.add(terms[n].flat()[row, c])
-            out.flat()[row, c] = total.value
-
-
-def _groups(part: Part, size: int) -> Iterator[tuple[Value, Value]]:
-    """The first image and the length of each group in this part."""
-    for first in loop(part.stop, part.start, size):
-        left = part.stop - first
-        yield first, where_greater(left, size, size, left)
-
-
-def _channels(part: Part, tensor: Tensor) -> Iterator[Lanes]:
-    return lanes(tensor.shape[-1], 4 * part.vector_width)
-
-
-def _sums(part: Part, channels: Lanes, count: int) -> list[Sum]:
-    return [Sum(part.element, channels.width) for _ in range(count)]
-
-
-def _bordered(part: Part, images: Tensor) -> tuple[Tensor, Tensor]:
-    """Room for one image within a border of zeros, and a view of its inside."""
-    _, height, width, channels = images.shape
-    bordered = zeros(part, padded_side(height) + 2, padded_side(width) + 2, channels)
-    return bordered, bordered.shifted(1, 1)
 
 
 def _window_sum(bordered: Tensor, h: Value, w: Value, c: Lanes) -> Value:

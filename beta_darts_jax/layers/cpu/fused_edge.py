@@ -4,11 +4,11 @@ from typing import Any
 
 import jax
 
-from beta_darts_jax.layers.convolution import adjoint
 from beta_darts_jax.layers.cpu import edge_kernels
 from beta_darts_jax.layers.cpu.handler import PARTS
 from beta_darts_jax.layers.cpu.launching import launch
-from beta_darts_jax.layers.cpu.products import padded_side
+from beta_darts_jax.layers.cpu.patterns import padded_side
+from beta_darts_jax.layers.cpu.products import adjoint
 from beta_darts_jax.layers.pooling import window_shares
 
 

@@ -7,7 +7,9 @@ arrays of 64-bit words.
 import contextlib
 import dataclasses
 import math
+import mmap
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -37,7 +39,7 @@ WORDS = {
 # The tasks of one call share a record at the start of its scratch buffer.
 _API, _FUTURE, _STARTED, _ARRIVED, _FINISHED, _BUFFERS = range(6)
 _RECORD_BYTES = 256
-_CACHE_LINE = 64
+_CACHE_LINE, _HUGE_PAGE = 64, 2**21
 
 
 @dataclasses.dataclass
@@ -80,7 +82,7 @@ class Part:
 class Signature:
     """A kernel and all that it is specialised to."""
 
-    kernel: Callable[..., None]
+    kernel: Callable[..., object]
     dtype: np.dtype
     inputs: Sequence[tuple[int, ...]]
     outputs: Sequence[tuple[int, ...]]
@@ -131,6 +133,8 @@ def _define_handler(task: ir.Function, signature: Signature) -> None:
             for kind, count in counts.items()
             for position in range(count)
         )
+        for array, shape in zip(arrays[len(signature.inputs) :], signature.outputs, strict=True):
+            _advise_huge_pages(array, math.prod(shape) * signature.dtype.itemsize)
         api = _read(frame, fields["api"])
         future = _read(_call_xla(api, "Future_Create", POINTER(None))[1], 2)
         builder.store(future, _word(frame, fields["future"]))
@@ -143,6 +147,19 @@ def _define_handler(task: ir.Function, signature: Signature) -> None:
                 _call_xla(api, "Error_Destroy", error)  # XLA runs without a thread pool.
                 builder.call(task, [record])
         builder.call(task, [record])
+
+
+def _advise_huge_pages(array: ir.Value, size: int) -> None:
+    """XLA maps fresh memory for every dispatch, and faulting it in 4 KB at a time is slow.
+
+    NumPy gives Linux the same hint for its large arrays.
+    """
+    if sys.platform == "linux" and size >= _HUGE_PAGE:
+        builder = BUILDER.get()
+        kind = ir.FunctionType(ir.IntType(32), [INT, INT, ir.IntType(32)])
+        madvise = builder.module.declare_intrinsic("madvise", fnty=kind)
+        start = builder.and_(builder.ptrtoint(array, INT), INT(-_HUGE_PAGE))
+        builder.call(madvise, [start, INT(size + _HUGE_PAGE), ir.IntType(32)(mmap.MADV_HUGEPAGE)])
 
 
 @contextlib.contextmanager

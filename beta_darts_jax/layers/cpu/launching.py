@@ -21,7 +21,7 @@ _ENGINES: list[llvm.ExecutionEngine] = []  # They own the machine code, which XL
 
 
 def launch(
-    kernel: Callable[..., None], inputs: Sequence[jax.Array], outputs: Sequence[tuple[int, ...]]
+    kernel: Callable[..., object], inputs: Sequence[jax.Array], outputs: Sequence[tuple[int, ...]]
 ) -> Sequence[jax.Array]:
     """Runs `kernel(part, *inputs, *outputs)` on every part of the batch; returns the outputs.
 

@@ -8,12 +8,14 @@ import itertools
 import math
 from collections.abc import Sequence
 
+import jax
 import numpy as np
 
 from beta_darts_jax.layers.cpu.handler import Part
+from beta_darts_jax.layers.cpu.patterns import TILE, padded_side, zeros
 from beta_darts_jax.layers.cpu.tracing import Index, Lanes, Sum, Tensor, Value, grid, lanes, loop
 
-TILE, PATCH = 4, 6
+PATCH = TILE + 2
 _TILES_PER_PRODUCT = 32  # Small images are grouped until a product has about this many rows.
 
 
@@ -30,21 +32,9 @@ def _winograd_matrices(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.n
 _A, _G, _B_T = _winograd_matrices(np.array([0, 0.625, -0.625, 1.5, -1.5]))
 
 
-def padded_side(side: int) -> int:
-    """`side` rounded up to whole tiles."""
-    return TILE * math.ceil(side / TILE)
-
-
-def clear(part: Part, tensor: Tensor) -> Tensor:
-    rows = tensor.flat()
-    for row in loop(rows.shape[0]):
-        for c in lanes(rows.shape[1], part.vector_width):
-            rows[row, c] = 0.0
-    return tensor
-
-
-def zeros(part: Part, *shape: int) -> Tensor:
-    return clear(part, part.scratch(*shape))
+def adjoint(kernel: jax.Array) -> jax.Array:
+    """The kernel that takes a convolution's gradient from its output to its input."""
+    return kernel[::-1, ::-1].swapaxes(2, 3)
 
 
 def matmul(
@@ -94,12 +84,13 @@ class Convolution:
     """
 
     def __init__(self, part: Part, kernel: Tensor, height: int, width: int) -> None:
-        self._part, self._channels = part, kernel.shape[-1]
+        self._part = part
+        self._inputs, self._outputs = kernel.shape[2:]
         self._grid = padded_side(height) // TILE, padded_side(width) // TILE
         self._tiles = math.prod(self._grid)
         self.group = math.ceil(_TILES_PER_PRODUCT / self._tiles)
-        self._patches, self._products = self._tile_memory(), self._tile_memory()
-        self._kernel = part.scratch(PATCH, PATCH, self._channels + 1, self._channels)
+        self._patches, self._products = map(self._tile_memory, kernel.shape[2:])
+        self._kernel = part.scratch(PATCH, PATCH, self._inputs + 1, self._outputs)
         self._transform_kernel(_G, kernel, self._kernel)
 
     def load(self, slot: Index, bordered: Tensor) -> None:
@@ -118,7 +109,7 @@ class Convolution:
             _transform(self._part, _A.T, tile, image.shifted(row * TILE, column * TILE))
 
     def start_gradient(self) -> None:
-        self._cotangents = self._tile_memory()
+        self._cotangents = self._tile_memory(self._outputs)
         self._gradient = zeros(self._part, *self._kernel.shape)
 
     def load_cotangent(self, slot: Index, image: Tensor) -> None:
@@ -128,14 +119,14 @@ class Convolution:
     def accumulate_gradient(self, images: Index) -> None:
         for at in grid(PATCH, PATCH):
             operands = self._patches[at], self._cotangents[at], self._gradient[at]
-            matmul(self._part, *operands, self._channels, images * self._tiles, accumulate=True)
+            matmul(self._part, *operands, self._inputs, images * self._tiles, accumulate=True)
 
     def store_gradient(self, kernel: Tensor) -> None:
         self._transform_kernel(_G.T, self._gradient, kernel)
 
-    def _tile_memory(self) -> Tensor:
+    def _tile_memory(self, channels: int) -> Tensor:
         # The spare row keeps the 36 planes from falling on the same cache sets.
-        return self._part.scratch(PATCH, PATCH, self.group * self._tiles + 1, self._channels)
+        return self._part.scratch(PATCH, PATCH, self.group * self._tiles + 1, channels)
 
     def _tile_index(self, slot: Index, row: Value, column: Value) -> Value:
         return row * self._grid[1] + column + slot * self._tiles
@@ -146,5 +137,5 @@ class Convolution:
             _transform(self._part, matrix, image.shifted(row * TILE, column * TILE), tile)
 
     def _transform_kernel(self, matrix: np.ndarray, source: Tensor, target: Tensor) -> None:
-        for row in loop(self._channels):
+        for row in loop(self._inputs):
             _transform(self._part, matrix, source.shifted(0, 0, row), target.shifted(0, 0, row))

@@ -1,0 +1,73 @@
+import math
+
+import numpy as np
+import pytest
+
+from beta_darts_jax import SearchConfig, UserError
+from beta_darts_jax.config.search import SPACE_NAMES
+from beta_darts_jax.spaces import SPACES
+
+
+def resolved(classes=10, **settings):
+    return SearchConfig(**settings).resolved(1.0, math.log(classes))
+
+
+@pytest.mark.parametrize(
+    ("settings", "strength", "level"),
+    [
+        ({"method": "darts"}, 0, 0),
+        ({"method": "darts-flooding"}, 0, 1),
+        ({"method": "beta-darts"}, 50, 0),
+        ({}, 50, 1),
+        ({"layers": 2}, 50, 0.5),
+        ({"layers": 2, "data_fraction": 0.1}, 50, 1),
+        ({"lambda_max": 0, "flood_level": 0}, 0, 0),
+        ({"classes": 100}, 50, 1),
+        ({"classes": 2}, 50, 0.3),
+    ],
+)
+def test_defaults_of_the_methods(settings, strength, level):
+    config = resolved(**settings)
+    assert (config.lambda_max, config.flood_level) == (strength, level)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("method", "beta"),
+        ("space", "darts2"),
+        ("channels", 0),
+        ("channels", 2.5),
+        ("channels", None),
+        ("epochs", 10**9),
+        ("data_fraction", 0),
+        ("data_fraction", 10),
+        ("weight_share", 1),
+        ("lambda_max", float("nan")),
+        ("weight_lr", float("inf")),
+        ("weight_lr_min", 0.5),
+        ("flood_level", 2.4),
+        ("stop", 4),
+        ("seeds", (1, 1)),
+        ("seeds", ()),
+        ("image_size", 30),
+        ("data_dir", "somewhere"),
+    ],
+)
+def test_bad_values_are_named(name, value):
+    with pytest.raises(UserError, match=name):
+        resolved(**{name: value})
+
+
+def test_the_sample_refuses_more_than_it_holds():
+    with pytest.raises(UserError, match=r"0\.05.*--data cifar10"):
+        SearchConfig(data_fraction=0.05).resolved(0.02, 2.3)
+
+
+def test_numbers_of_other_types_give_the_same_config():
+    loose = SearchConfig(channels=np.int64(4), lambda_max=5, seeds=range(2))
+    assert repr(loose) == repr(SearchConfig(channels=4, lambda_max=5.0, seeds=(0, 1)))
+
+
+def test_every_named_space_exists():
+    assert set(SPACE_NAMES) == set(SPACES)

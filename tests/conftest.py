@@ -1,0 +1,71 @@
+import os
+import sys
+
+import jax
+import pytest
+
+# Several tests ask for equal bits, and several start a second process on the same device.
+os.environ.setdefault("XLA_FLAGS", "--xla_gpu_deterministic_ops=true")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_default_matmul_precision", "float32")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_home(tmp_path_factory):
+    """Keeps the tests out of the user's cache, and lets them share compilations."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BETA_DARTS_HOME", str(home))
+        yield home
+
+
+@pytest.fixture
+def empty_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("BETA_DARTS_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def on_cpu():
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
+@pytest.fixture(params=["plain", "tuned"])
+def form(request):
+    if request.param == "tuned" and jax.default_backend() != "cpu":
+        pytest.skip("the tuned form is for CPUs")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """A search of 18 steps in which 40 images make batches of 16, 16 and 8."""
+    sizes = {"channels": 2, "layers": 1, "image_size": 8, "batch_size": 16, "epochs": 6}
+    return sizes | {"data_fraction": 0.0016, "alpha_lr": 0.01}
+
+
+@pytest.fixture(scope="session")
+def tiny_arguments(tiny):
+    return ["search", *(f"--{name.replace('_', '-')}={value}" for name, value in tiny.items())]
+
+
+@pytest.fixture(scope="session")
+def program_command():
+    return [sys.executable, "-m", "beta_darts_jax"]
+
+
+@pytest.fixture
+def snapshot():
+    def take(folder):
+        files = sorted(path for path in folder.rglob("*") if path.is_file())
+        return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
+
+    return take

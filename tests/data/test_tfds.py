@@ -1,0 +1,108 @@
+import io
+import json
+import struct
+import sys
+
+import google_crc32c
+import numpy as np
+import pytest
+import tensorflow_datasets as tfds
+from PIL import Image
+
+from beta_darts_jax import UserError, load_images
+
+RNG = np.random.default_rng(0)
+IMAGES, LABELS = RNG.integers(256, size=(12, 8, 8, 3), dtype=np.uint8), np.arange(12) // 6
+
+
+def prepare(folder, pictures, shape=(8, 8, 3), dtype=np.uint8, with_id=True, label=None):
+    """Builds `toy` with TFDS itself, which shuffles the examples."""
+    features = {
+        "picture": tfds.features.Image(shape=shape, dtype=dtype),
+        "kind": label or tfds.features.ClassLabel(num_classes=2),
+    } | ({"id": tfds.features.Text()} if with_id else {})
+
+    class Toy(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+        VERSION, name = tfds.core.Version("1.0.0"), "toy"
+
+        def _info(self):
+            return tfds.core.DatasetInfo(
+                builder=self, features=tfds.features.FeaturesDict(features)
+            )
+
+        def _split_generators(self, _):
+            return {"train": self._generate_examples()}
+
+        def _generate_examples(self):
+            for n, picture in enumerate(pictures):
+                encoded = io.BytesIO()
+                picture.save(encoded, "png")
+                example = {"picture": encoded.getvalue(), "kind": LABELS[n], "id": f"train_{n:02}"}
+                yield n, {key: example[key] for key in features}
+
+    builder = Toy(data_dir=folder, file_format="array_record")
+    builder.download_and_prepare(
+        download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+    )
+    return builder
+
+
+def as_tfrecord(builder):
+    def with_crc(content):
+        crc = google_crc32c.value(content)
+        return content + struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
+
+    source = builder.as_data_source(
+        "train", deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES
+    )
+    frames = [with_crc(struct.pack("<Q", len(record))) + with_crc(record) for record in source]
+    shard = builder.data_path / "toy-train.tfrecord-00000-of-00001"
+    shard.write_bytes(b"".join(frames))
+    info = builder.data_path / "dataset_info.json"
+    info.write_text(json.dumps(json.loads(info.read_text()) | {"fileFormat": "tfrecord"}))
+    return shard
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+
+
+@pytest.mark.parametrize("tfrecord", [False, True])
+def test_both_file_formats_come_back_in_the_order_of_their_ids(tmp_path, tfrecord):
+    builder = prepare(tmp_path, map(Image.fromarray, IMAGES))
+    if tfrecord:
+        as_tfrecord(builder)
+    loaded = load_images("tfds:toy", tmp_path)
+
+    np.testing.assert_array_equal(loaded.images, IMAGES)
+    np.testing.assert_array_equal(loaded.labels, LABELS)
+    assert loaded.preprocessing.mean == pytest.approx((IMAGES / 255).mean((0, 1, 2)), abs=1e-6)
+    assert loaded.preprocessing.std == pytest.approx((IMAGES / 255).std((0, 1, 2)), abs=1e-6)
+    assert not loaded.preprocessing.flip and not loaded.split_in_order
+    assert "tensorflow" not in sys.modules
+
+
+def test_mixed_sizes_and_16_bit_grey_without_ids(tmp_path):
+    pictures = [Image.fromarray(np.full((9 + n, 40), 5000 * n, np.uint16)) for n in range(12)]
+    prepare(tmp_path, pictures, (None, None, 1), np.uint16, with_id=False)
+    loaded = load_images("tfds:toy", tmp_path)
+    assert loaded.images.shape == (12, 32, 32, 1)
+    pairs = sorted(zip(loaded.images[:, 5, 5, 0], loaded.labels, strict=True))
+    assert pairs == [(5000 * n // 256, LABELS[n]) for n in range(12)]
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-30], lambda b: b[:99] + b"!!" + b[101:], lambda b: b""])  # fmt: skip
+def test_a_damaged_shard_is_named(tmp_path, damage):
+    shard = as_tfrecord(prepare(tmp_path, map(Image.fromarray, IMAGES)))
+    shard.write_bytes(damage(shard.read_bytes()))
+    with pytest.raises(UserError, match="toy"):
+        load_images("tfds:toy", tmp_path)
+
+
+def test_sets_that_are_absent_or_have_no_classes_are_named(tmp_path):
+    with pytest.raises(UserError, match="No prepared data set 'toy'"):
+        load_images("tfds:toy", tmp_path)
+    prepare(tmp_path, map(Image.fromarray, IMAGES), label=tfds.features.Scalar(np.int64))
+    with pytest.raises(UserError, match="not an image classification set"):
+        load_images("tfds:toy", tmp_path)
