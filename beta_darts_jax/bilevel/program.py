@@ -25,6 +25,8 @@ from beta_darts_jax.data.splits import ProxySplit
 from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status
 from beta_darts_jax.spaces import Supernet
 
+_BLOWN_UP = 20  # An epoch whose loss is this many times that of guessing has diverged.
+
 Data = tuple[jax.Array, jax.Array]
 """All the training images, as uint8, and their labels."""
 
@@ -131,8 +133,8 @@ class SearchProgram:
         determined = stopping.determined.sum()
 
         metrics = dict(state.metrics)
-        share = present.sum() / len(order)
         for name, value in info._asdict().items():
+            share = 1 / self.steps_per_epoch if "valid" in name else present.sum() / len(order)
             metrics[name] = metrics[name].at[epoch].add(share * value)
         for name, value in dict(
             weight_lr=weight_lr, strength=strength, determined=determined
@@ -142,8 +144,10 @@ class SearchProgram:
 
         watched = jax.tree.leaves((info, search.alpha, search.batch_stats))
         finite = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in watched])).all()
+        ceiling = _BLOWN_UP * math.log(self.supernet.classes)
+        blown_up = ends_epoch & (metrics["train_loss"][epoch] > ceiling)
         status = jnp.select(
-            [~finite, index == self.total_steps - 1, determined >= numbers.rows_to_stop],
+            [~finite | blown_up, index == self.total_steps - 1, determined >= numbers.rows_to_stop],
             [Status.DIVERGED, Status.FINISHED, Status.STOPPED],
             Status.RUNNING,
         )
@@ -161,9 +165,10 @@ class SearchProgram:
             metrics["determined"] = int(metrics["determined"])
             genotype = self.supernet.derive(alpha)
             history.append(Epoch(epoch=epoch + 1, genotype=genotype, alpha=alpha, **metrics))
+        trusted = [] if status == Status.DIVERGED else history
         criteria = {
             criterion: next(
-                (Firing(e.epoch, e.genotype) for e in history if e.determined >= needed), None
+                (Firing(e.epoch, e.genotype) for e in trusted if e.determined >= needed), None
             )
             for criterion, needed in rows_needed(self._rows).items()
         }

@@ -25,7 +25,8 @@ def flooding(level: ArrayLike) -> optax.GradientTransformationExtraArgs:
     """Flooding (Ishida et al., 2020): turns the gradient of a loss L into that of |L − b| + b.
 
     Put it first in the chain, so that weight decay is never reversed, and pass the batch's mean
-    loss as `update(..., value=loss)`.
+    loss as `update(..., value=loss)`. Under gradient accumulation that is the mean over all the
+    accumulated batches.
 
     Args:
         level: The flood level b; 0 is plain training.

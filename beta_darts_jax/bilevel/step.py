@@ -112,9 +112,9 @@ def _gradient(supernet: Supernet, argnums: int | tuple[int, ...]) -> Callable[..
     """The supernet's loss and its gradient, kept so that steps share one trace of them."""
 
     def loss(weights: Any, mixture: Mixture, batch_stats: Any, batch: Batch) -> tuple[Any, Any]:
-        images, labels = batch
+        images, labels = map(jnp.asarray, batch)
         variables = {"params": weights, "batch_stats": batch_stats}
-        mode = Mode(True, (jnp.asarray(labels) >= 0).astype(float))
+        mode = Mode(True, (labels >= 0).astype(float))
         logits, updated = supernet.apply(variables, images, mixture, mode, mutable="batch_stats")
         losses = optax.softmax_cross_entropy_with_integer_labels(logits, jnp.maximum(labels, 0))
         accuracy = ((logits.argmax(-1) == labels) * mode.shares).sum()

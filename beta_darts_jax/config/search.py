@@ -85,8 +85,9 @@ class SearchConfig:
         for name, options in _OPTIONS.items():
             value = getattr(self, name)
             if value not in options:
-                listed = ", ".join(str(option) for option in options if option is not None)
+                listed = ", ".join(repr(option) for option in options if option is not None)
                 raise UserError(f"{name} is {value!r}; choose one of {listed}.")
+            object.__setattr__(self, name, options[options.index(value)])  # Not NumPy's 3, say.
         for name, limits in _RANGES.items():
             if getattr(self, name) is not None or getattr(SearchConfig, name) is not None:
                 object.__setattr__(self, name, limits.check(name, getattr(self, name)))
@@ -105,11 +106,6 @@ class SearchConfig:
             raise UserError(
                 f"weight_lr_min ({self.weight_lr_min}) exceeds weight_lr ({self.weight_lr}), "
                 "so the rate would rise; lower weight_lr_min."
-            )
-        if self.data == SAMPLE and self.data_dir:
-            raise UserError(
-                f"data_dir is {self.data_dir}, but {SAMPLE} is bundled and reads no folder; "
-                "name the data set, as in --data cifar10."
             )
 
     def resolved(self, available_fraction: float, chance_loss: float) -> "SearchConfig":

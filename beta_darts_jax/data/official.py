@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,8 @@ class OfficialSet:
     files: dict[Split, tuple[str, ...]]
     """The pickles of the Python layout; the binary layout adds `.bin` to each name."""
     counts: dict[Split, int]
-    archive_prefix: str
+    entry_pattern: str
+    """How the lower-case name of its folder or archive starts."""
     classes: int
     preprocessing: Preprocessing
     download: Download | None = None
@@ -39,7 +41,7 @@ CIFAR10 = OfficialSet(
     "cifar10",
     {"train": tuple(f"data_batch_{n}" for n in range(1, 6)), "test": ("test_batch",)},
     {"train": 50_000, "test": 10_000},
-    "cifar-10-",
+    r"cifar[-_]?10(?!0)",
     10,
     Preprocessing(
         (0.49139968, 0.48215827, 0.44653124), (0.24703233, 0.24348505, 0.26158768), 4, True
@@ -53,7 +55,7 @@ CIFAR100 = OfficialSet(
     "cifar100",
     {"train": ("train",), "test": ("test",)},
     {"train": 50_000, "test": 10_000},
-    "cifar-100-",
+    r"cifar[-_]?100",
     100,
     Preprocessing((0.5071, 0.4865, 0.4409), (0.2673, 0.2564, 0.2762), 4, True),
     Download(
@@ -67,7 +69,7 @@ IMAGENET16 = OfficialSet(
     "imagenet16-120",
     {"train": tuple(f"train_data_batch_{n}" for n in range(1, 11)), "test": ("val_data",)},
     {"train": 151_700, "test": 6_000},
-    "imagenet16",
+    r"imagenet[-_]?16",
     120,
     Preprocessing(
         (122.68 / 255, 116.66 / 255, 104.01 / 255), (63.22 / 255, 61.26 / 255, 65.09 / 255), 2, True
@@ -111,19 +113,10 @@ def _sources(spec: OfficialSet, location: Path, wanted: set[str]) -> list[Path]:
     """The places that may hold the set, unpacked folders first."""
     if not location.is_dir():
         return [location] if location.exists() else []
-    entries = sorted(location.iterdir())
-    folders = [
-        folder
-        for folder in (location, *entries)
-        if os.access(folder, os.X_OK) and any((folder / name).is_file() for name in wanted)
-    ]
-    packed = [
-        entry
-        for entry in entries
-        if entry.name.lower().startswith(spec.archive_prefix)
-        and entry.name.lower().endswith(_ARCHIVE_SUFFIXES)
-    ]
-    return folders + packed
+    here = [location] if any((location / name).is_file() for name in wanted) else []
+    entries = sorted(e for e in location.iterdir() if re.match(spec.entry_pattern, e.name.lower()))
+    below = [place for e in entries if e.is_dir() for place in _sources(spec, e, wanted)]
+    return here + below + [e for e in entries if e.name.lower().endswith(_ARCHIVE_SUFFIXES)]
 
 
 def _download(spec: OfficialSet, folder: Path) -> Path:

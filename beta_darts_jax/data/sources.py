@@ -2,6 +2,7 @@
 
 from importlib import resources
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 from PIL import Image
@@ -20,8 +21,15 @@ def load_images(
     image_size: int | None = None,
 ) -> ImageSet:
     """Reads one split of `cifar10-sample`, an official data set or `tfds:NAME`."""
-    location = None if data_dir is None else Path(data_dir)
+    if split not in get_args(Split):
+        raise UserError(f"split is {split!r}; choose train or test.")
+    source, location = str(source), None if data_dir is None else Path(data_dir).expanduser()
     if source == SAMPLE:
+        if location:
+            raise UserError(
+                f"data_dir is {location}, but {SAMPLE} is bundled and reads no folder; "
+                "name the data set, as in --data cifar10."
+            )
         return _read_sample(split).resized(image_size)
     if source in OFFICIAL:
         return read_official(OFFICIAL[source], location, split).resized(image_size)

@@ -5,6 +5,7 @@ import collections
 import contextlib
 import io
 import pickle
+import pickletools
 import re
 from collections.abc import Callable, Iterator
 from typing import IO, Any, ClassVar
@@ -79,13 +80,15 @@ def referenced_objects(chunks: Iterator[bytes]) -> set[int]:
     Looks for the bytes of the opcodes wherever they occur, which is far faster than parsing.
     """
     found, stored, tail = set(range(256)), 0, b""
+    opcodes = [ord(opcode.code) for opcode in pickletools.opcodes]
     for chunk in chunks:
         stored += sum(map(chunk.count, (pickle.BINPUT, pickle.LONG_BINPUT, pickle.MEMOIZE)))
         data = np.frombuffer(tail + chunk, np.uint8)
-        starts = np.flatnonzero(data[:-4] == ord(pickle.LONG_BINGET))
+        starts = np.flatnonzero(data[:-5] == ord(pickle.LONG_BINGET))
+        starts = starts[np.isin(data[starts + 5], opcodes)]
         indices = data[starts[:, None] + np.arange(1, 5)].view("<u4")
         found.update(indices[indices <= stored].tolist())
-        tail = data[-4:].tobytes()
+        tail = data[-5:].tobytes()
     return found
 
 

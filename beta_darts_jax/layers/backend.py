@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
+import jax.numpy as jnp
 
 from beta_darts_jax.config.search import Form, Precision
 
+State = TypeVar("State")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -25,6 +27,16 @@ def runs_take_turns() -> bool:
     On a CPU one run fills the cores, and batching kernels makes slow grouped convolutions.
     """
     return jax.default_backend() == "cpu"
+
+
+def update_if(is_due: jax.Array, update: Callable[[], State], state: State) -> State:
+    """`update()` for the runs that are due, and `state` for the others.
+
+    Side by side, `cond` would not save the work, and would batch all that `update` reads.
+    """
+    if runs_take_turns():
+        return jax.lax.cond(is_due, update, lambda: state)
+    return jax.tree.map(lambda new, old: jnp.where(is_due, new, old), update(), state)
 
 
 def with_run_batching(function: Function) -> Function:

@@ -85,8 +85,8 @@ def _describe(run: RunResult) -> str:
         )
     fired = " / ".join(str(firing.epoch) if firing else "–" for firing in run.criteria.values())
     return (
-        f"Seed {run.seed} {run.status} after epoch {run.epochs} "
-        f"(criteria 1 / 2 / 3 fired after epoch {fired}):\n{run.genotype}"
+        f"Seed {run.seed} {run.status} after epoch {run.epochs} at a training loss of "
+        f"{run.history[-1].train_loss:.2f}; criteria 1 / 2 / 3 fired after {fired}.\n{run.genotype}"
     )
 
 

@@ -56,9 +56,13 @@ def _checkpointer(folder: Path) -> Iterator[Any]:
     logger = logging.getLogger("absl")
     level = logger.level
     logger.setLevel(logging.CRITICAL)  # Orbax logs a traceback for each error that it also raises.
+    context = ocp.Context()
+    # OCDBT finds its parts by a glob, so a "[" in the folder's path would make them unreadable.
+    context.array.saving.use_ocdbt = False
     try:
         with ocp.training.Checkpointer(
             folder.resolve(),
+            context=context,
             save_decision_policy=ocp.training.save_decision_policies.FixedIntervalPolicy(1),
             preservation_policy=ocp.training.preservation_policies.LatestN(1),
             cleanup_tmp_directories=True,

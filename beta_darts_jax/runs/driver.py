@@ -43,10 +43,11 @@ class Driver:
 
     def run(self, runs: Sequence[Run]) -> None:
         """Takes each run from its checkpoint, or from the start, to its result."""
-        queue = list(runs)
-        width = self._width(queue)
-        while queue:
-            queue = self._run_group(queue[:width]) + queue[width:]
+        width = self._width(runs)
+        for first in range(0, len(runs), width):
+            group = runs[first : first + width]
+            while group:
+                group = self._run_group(group)
 
     def _width(self, runs: Sequence[Run]) -> int:
         """How many runs fit in memory together, in groups of nearly equal size."""
@@ -100,7 +101,8 @@ class Driver:
         if needed > free:
             raise UserError(
                 f"A step needs {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB is "
-                "free; lower --batch-size, --channels, --layers or --image-size."
+                f"free; lower {'--max-parallel, ' * (len(group) > 1)}--batch-size, --channels, "
+                "--layers or --image-size."
             )
 
         def take_steps(states: RunState, first: int, stop: int) -> RunState:

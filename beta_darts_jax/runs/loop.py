@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 
-from beta_darts_jax.layers.backend import with_run_batching
+from beta_darts_jax.layers.backend import update_if, with_run_batching
 from beta_darts_jax.records.results import RunResult, Status
 
 
@@ -53,7 +53,7 @@ def advance(
                 return RunState(state.steps + 1, status.astype(jnp.int32), inner)
 
             is_due = (state.status == Status.RUNNING) & (state.steps == index)
-            return jax.lax.cond(is_due, update, lambda: state)
+            return update_if(is_due, update, state)
 
         return jax.lax.fori_loop(first, stop, take_step, state)
 

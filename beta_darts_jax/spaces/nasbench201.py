@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -59,6 +60,8 @@ class NasBench201(Supernet):
                 f"Images have shape {images.shape}; give [batch, height, width, channels] "
                 "with sides that are multiples of 4."
             )
+        if not jnp.issubdtype(images.dtype, jnp.floating):
+            raise UserError(f"Images have type {images.dtype}; call `normalize` on them first.")
         # One trace serves a stage's cells. Unrolling spares a loop's copies of their activations.
         stack = nn.scan(
             MixedCell,
@@ -69,7 +72,7 @@ class NasBench201(Supernet):
             unroll=1 if self.is_initializing() else self.layers,
             check_constancy_invariants=False,
         )
-        x = Conv(images.shape[-1], self.channels, 3, self.form, name="stem")(images)
+        x = Conv(images.shape[-1], self.channels, 3, self.form, name="stem")(images.astype(float))
         x = BatchNorm(self.channels, name="stem_norm")(x, mode)
         for stage in (1, 2, 3):
             if stage > 1:

@@ -24,12 +24,12 @@ def alpha_with(spreads):
 def run(monkeypatch):
     """Runs 10 images for w in batches of 4; an image's label is its index."""
 
-    def go(stop="never", poisoned_step=None):
+    def go(stop="never", poisoned_step=None, poison=np.nan):
         calls = []
 
         def step(state, train, valid, strength):
             alpha = alpha_with(SPREADS[len(calls) // 3])
-            loss = np.nan if len(calls) == poisoned_step else (train[1] >= 0).sum() * 1.0
+            loss = poison if len(calls) == poisoned_step else (train[1] >= 0).sum() * 1.0
             calls.append((train[1].tolist(), valid[1].tolist(), float(strength)))
             return state._replace(alpha=alpha), bd.StepInfo(*[jnp.asarray(loss)] * 5)
 
@@ -69,6 +69,7 @@ def test_schedules_are_fixed_within_an_epoch_and_follow_the_authors(run):
     expected = 0.001 + 0.012 * (1 + np.cos(np.pi * np.arange(1, 6) / 5))
     assert [epoch.weight_lr for epoch in result.history] == pytest.approx(expected, rel=1e-5)
     assert result.history[0].train_loss == pytest.approx((4 * 4 + 4 * 4 + 2 * 2) / 10)
+    assert result.history[0].valid_loss == pytest.approx((4 + 4 + 2) / 3)
 
 
 @pytest.mark.parametrize(("stop", "epochs"), [(1, 1), (2, 3), (3, 4), ("never", 5)])
@@ -81,9 +82,12 @@ def test_criteria_latch_and_are_recorded_whether_or_not_they_stop_the_run(run, s
     assert result.criteria[1].genotype.count("avg_pool_3x3") == 6
 
 
-@pytest.mark.parametrize(("poisoned_step", "epochs"), [(0, 0), (5, 1), (14, 4)])
-def test_a_run_that_diverges_keeps_only_its_sound_epochs(run, poisoned_step, epochs):
-    result, calls = run(poisoned_step=poisoned_step)
+@pytest.mark.parametrize(
+    ("poisoned_step", "poison", "epochs"), [(0, np.nan, 0), (5, 1e6, 1), (14, np.inf, 4)]
+)
+def test_a_run_that_diverges_keeps_only_its_sound_epochs(run, poisoned_step, poison, epochs):
+    result, calls = run(poisoned_step=poisoned_step, poison=poison)
     assert (result.status, result.epochs) == (bd.Status.DIVERGED, epochs)
     assert len(calls) == poisoned_step + 1
     assert result.genotype is None and result.alpha is None
+    assert not any(result.criteria.values())

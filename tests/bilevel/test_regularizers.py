@@ -29,6 +29,16 @@ def test_flooding_reverses_the_loss_gradient_but_not_the_decay(loss, sign):
     assert update[0] == pytest.approx(-(3 * sign + 0.2))
 
 
+@pytest.mark.parametrize("losses", [(3.0, 0.9), (0.9, 3.0)])
+def test_flooding_under_accumulation_follows_the_mean_loss(losses):
+    chain = optax.MultiSteps(optax.chain(bd.flooding(1.0), optax.sgd(1.0)), 2)
+    gradient = jnp.ones(1)
+    state = chain.init(gradient)
+    for count in (1, 2):
+        update, state = chain.update(gradient, state, value=np.mean(losses[:count]))
+    assert update[0] == -1
+
+
 def test_flooding_holds_a_loss_at_its_level():
     chain, x = optax.chain(bd.flooding(0.5), optax.sgd(0.01)), jnp.array(2.0)
     state = chain.init(x)

@@ -57,6 +57,7 @@ def test_lookup_before_and_after_an_import(tmp_path, empty_home, capsys):
         ("search --data cifar", "cifar10-sample"),
         ("search --data imagenet16-120", "train_data_batch_1"),
         ("search --data-fraction 0.5", "--data cifar10"),
+        ("search --data-dir .", "name the data set"),
         ("search --seeds -1", "a seed is -1"),
         ("search --out file", "is a file"),
         ("search --out file/below", "file/below"),

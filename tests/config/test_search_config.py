@@ -51,7 +51,6 @@ def test_defaults_of_the_methods(settings, strength, level):
         ("seeds", (1, 1)),
         ("seeds", ()),
         ("image_size", 30),
-        ("data_dir", "somewhere"),
     ],
 )
 def test_bad_values_are_named(name, value):
@@ -65,8 +64,8 @@ def test_the_sample_refuses_more_than_it_holds():
 
 
 def test_numbers_of_other_types_give_the_same_config():
-    loose = SearchConfig(channels=np.int64(4), lambda_max=5, seeds=range(2))
-    assert repr(loose) == repr(SearchConfig(channels=4, lambda_max=5.0, seeds=(0, 1)))
+    loose = SearchConfig(channels=np.int64(4), lambda_max=5, seeds=range(2), stop=np.int64(3))
+    assert repr(loose) == repr(SearchConfig(channels=4, lambda_max=5.0, seeds=(0, 1), stop=3))
 
 
 def test_every_named_space_exists():

@@ -67,6 +67,15 @@ def test_every_layout_and_location_gives_the_same_images(tmp_path):
     assert len(fingerprints) == 1
 
 
+def test_a_shared_root_under_the_home_folder(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    write_cifar10(tmp_path / "data" / "CIFAR10", "py")
+    (tmp_path / "data" / "another-set").mkdir()
+    (tmp_path / "data" / "another-set" / "data_batch_1").write_text("unrelated")
+    assert_loads("~/data")
+
+
 def test_python_2_pickles(tmp_path):
     def text(content):
         return b"T" + len(content).to_bytes(4, "little") + content

@@ -92,7 +92,9 @@ def test_mixed_sizes_and_16_bit_grey_without_ids(tmp_path):
     assert pairs == [(5000 * n // 256, LABELS[n]) for n in range(12)]
 
 
-@pytest.mark.parametrize("damage", [lambda b: b[:-30], lambda b: b[:99] + b"!!" + b[101:], lambda b: b""])  # fmt: skip
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[:-30], lambda b: b[:99] + b"!!" + b[101:], lambda b: b""]
+)
 def test_a_damaged_shard_is_named(tmp_path, damage):
     shard = as_tfrecord(prepare(tmp_path, map(Image.fromarray, IMAGES)))
     shard.write_bytes(damage(shard.read_bytes()))

@@ -67,8 +67,14 @@ def check_edge(shape, count, tolerance=1e-9, offset=0.0):
 
 @pytest.mark.parametrize(
     ("shape", "count"),
-    [((1, 2, 2, 1), 1), ((5, 7, 9, 3), 4), ((37, 4, 8, 17), 30), ((3, 24, 28, 2), 3), ((2, 3, 3, 70), 2)],
-)  # fmt: skip
+    [
+        ((1, 2, 2, 1), 1),
+        ((5, 7, 9, 3), 4),
+        ((37, 4, 8, 17), 30),
+        ((3, 24, 28, 2), 3),
+        ((2, 3, 3, 70), 2),
+    ],
+)
 def test_fused_edge(shape, count, float64):
     check_edge(shape, count)
 
@@ -90,8 +96,9 @@ def test_other_core_counts_and_vector_widths(monkeypatch, float64, parts, droppe
 
 
 @pytest.mark.parametrize(
-    ("shape", "outputs", "stride"), [((3, 6, 10, 3), 5, 1), ((19, 4, 12, 5), 18, 2), ((2, 2, 2, 1), 2, 2)]
-)  # fmt: skip
+    ("shape", "outputs", "stride"),
+    [((3, 6, 10, 3), 5, 1), ((19, 4, 12, 5), 18, 2), ((2, 2, 2, 1), 2, 2)],
+)
 def test_conv_3x3(shape, outputs, stride, float64):
     rng = np.random.default_rng(0)
     assert_same_values_and_gradients(
@@ -103,8 +110,8 @@ def test_conv_3x3(shape, outputs, stride, float64):
 
 def test_a_damaged_cached_kernel_is_rebuilt(empty_home):
     script = (
-        "import jax, numpy as np; from beta_darts_jax.layers.cpu.conv_3x3 import conv_3x3;"
-        "print(jax.jit(conv_3x3, static_argnums=2)(np.ones((3,4,4,1)), np.ones((3,3,1,1)), 1).sum())"
+        "import numpy as np; from beta_darts_jax.layers.cpu.conv_3x3 import conv_3x3;"
+        "print(conv_3x3(np.ones((3, 4, 4, 1), 'f'), np.ones((3, 3, 1, 1), 'f'), 1).sum())"
     )
     settings = {"JAX_COMPILATION_CACHE_DIR": str(empty_home / "xla"), "JAX_PLATFORMS": "cpu"}
     for _ in range(2):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+import types
 
 import chex
 import jax
@@ -15,9 +16,13 @@ import pytest
 from orbax.checkpoint import v1 as ocp
 
 import beta_darts_jax as bd
+from beta_darts_jax.bilevel import step
 from beta_darts_jax.bilevel.program import SearchProgram
+from beta_darts_jax.data.splits import proxy_split
+from beta_darts_jax.layers import backend
 from beta_darts_jax.records.folders import SearchFolder
 from beta_darts_jax.runs import driver, environment, loop
+from beta_darts_jax.runs.searching import search_driver
 
 
 @pytest.fixture(scope="module")
@@ -55,20 +60,29 @@ def checkpoint(folder, seed):
         return checkpointer.load()
 
 
-def interrupt_at(monkeypatch, step):
+def interrupt_at(monkeypatch, last):
     prepare = driver.Driver.prepare
 
     def interrupting(self, group):
         states, take_steps = prepare(self, group)
 
         def limited(states, first, stop):
-            if first >= step:
+            if first >= last:
                 raise KeyboardInterrupt
-            return take_steps(states, first, min(stop, step))
+            return take_steps(states, first, min(stop, last))
 
         return states, limited
 
     monkeypatch.setattr(driver.Driver, "prepare", interrupting)
+
+
+def as_on_an_accelerator(monkeypatch):
+    for module in (driver, backend):
+        monkeypatch.setattr(module, "runs_take_turns", lambda: False)
+    # Fresh caches, so that no trace passes between this test and the others.
+    monkeypatch.setattr(step, "_gradient", step._gradient.__wrapped__)
+    retraced = jax.jit(lambda *arguments: loop.advance.__wrapped__(*arguments), static_argnums=0)
+    monkeypatch.setattr(driver, "advance", retraced)
 
 
 def test_a_folder_explains_itself(reference, tiny):
@@ -123,11 +137,12 @@ def test_a_step_that_cannot_fit_is_refused(tiny, tmp_path, monkeypatch):
 
 
 def test_runs_resume_together_from_different_steps(reference, tiny, tmp_path, monkeypatch):
-    for seed, step in [(0, 4), (1, 11)]:
+    tmp_path /= "my [2nd] try"
+    for seed, steps in [(0, 4), (1, 11)]:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            interrupt_at(patch, step)
+            interrupt_at(patch, steps)
             bd.search(**tiny, seeds=[seed], out=tmp_path)
-        assert checkpoint(tmp_path, seed)["steps"] == step
+        assert checkpoint(tmp_path, seed)["steps"] == steps
     for run in bd.search(**tiny, seeds=[0, 1, 2], out=tmp_path).runs:
         assert_same_run(run, reference.runs[run.seed])
 
@@ -237,10 +252,12 @@ def test_damaged_or_newer_records_are_named(finished, tiny, name, content, messa
         bd.search(**tiny, out=finished)
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # Orbax's threads.
 def test_a_damaged_checkpoint_is_named(finished, tiny):
     (finished / "seed-0" / "result.json").unlink()
-    largest = max((finished / "seed-0" / "checkpoints").rglob("*"), key=lambda p: p.stat().st_size)
-    largest.write_bytes(largest.read_bytes()[:1000])
+    for chunk in (finished / "seed-0").glob("checkpoints/*/state/*weights*/c/**/0"):
+        if chunk.is_file():
+            chunk.write_bytes(chunk.read_bytes()[:20])
     with pytest.raises(bd.UserError, match="checkpoints cannot be read"):
         bd.search(**tiny, out=finished)
 
@@ -256,11 +273,8 @@ def test_a_diverging_seed_leaves_the_others_alone(
         return healthy._replace(weight_lr=np.asarray(1e30)) if seed in (1, 3) else healthy
 
     monkeypatch.setattr(SearchProgram, "numbers", poisoned)
-    if side_by_side:  # As on an accelerator.
-        monkeypatch.setattr(driver, "runs_take_turns", lambda: False)
-        monkeypatch.setattr(loop, "with_run_batching", lambda function: function)
-        retraced = jax.jit(lambda *a: loop.advance.__wrapped__(*a), static_argnums=0)
-        monkeypatch.setattr(driver, "advance", retraced)
+    if side_by_side:
+        as_on_an_accelerator(monkeypatch)
     result = bd.search(**tiny, seeds=[0, 1, 2, 3], out=tmp_path, checkpoint_seconds=0)
 
     assert [str(run.status) for run in result.runs] == ["finished", "diverged"] * 2
@@ -275,6 +289,26 @@ def test_a_diverging_seed_leaves_the_others_alone(
     assert "mean ± std of 2 (2 diverged)" in str(result)
     assert not (tmp_path / "seed-1" / "cell.png").exists()
     assert checkpoint(tmp_path, 1)["steps"] <= 3
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_the_loop_lowers_for_accelerators(tiny, tmp_path, monkeypatch, platform):
+    """With no call to the host, one copy of the images, and a branch for the reshuffle."""
+    as_on_an_accelerator(monkeypatch)
+    images = bd.load_images(image_size=8)
+    config = bd.SearchConfig(**tiny, seeds=(0, 1, 2), form="plain").resolved(0.02, 2.3)
+    split = proxy_split(images, config.data_fraction, 0.5)
+
+    def lower(*arguments):
+        return advance.trace(*arguments).lower(lowering_platforms=(platform,))
+
+    advance = driver.advance
+    monkeypatch.setattr(driver, "advance", types.SimpleNamespace(lower=lower))
+    with search_driver(config, images, split, SearchFolder(tmp_path)) as (engine, runs):
+        code = engine._lower(runs).as_text()
+    assert "stablehlo.convolution" in code and "stablehlo.case" in code
+    assert "tensor<1000x8x8x3xui8>" in code and "3x1000x8x8x3" not in code
+    assert "callback" not in code and "_convolve_" not in code
 
 
 def test_fewer_images_than_a_batch_make_one_smaller_batch(tiny, tmp_path):

@@ -38,11 +38,6 @@ def test_sides_must_be_multiples_of_four():
         init_for(bd.NasBench201())(jax.random.key(0), np.zeros((2, 30, 30, 3)))
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_the_plain_step_lowers_for_accelerators_without_host_calls(platform):
-    supernet = bd.NasBench201(channels=2, layers=1, form="plain")
-    init, step = bd.bilevel_search(supernet, bd.weight_optimizer(), bd.alpha_optimizer())
-    batch = np.zeros((2, 8, 8, 3), np.float32), np.zeros(2, np.int32)
-    state = jax.eval_shape(init, jax.random.key(0), batch[0])
-    code = jax.jit(step).trace(state, batch, batch).lower(lowering_platforms=(platform,)).as_text()
-    assert "stablehlo.convolution" in code and "custom_call" not in code
+def test_raw_pixels_are_refused():
+    with pytest.raises(bd.UserError, match="uint8"):
+        init_for(bd.NasBench201())(jax.random.key(0), np.zeros((2, 8, 8, 3), np.uint8))

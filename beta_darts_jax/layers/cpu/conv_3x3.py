@@ -35,7 +35,7 @@ def _forward_rule(x: Any, kernel: Any, stride: int) -> tuple[jax.Array, Any]:
     return conv_3x3(x.value, kernel.value, stride), (x.value, kernel.value, trained)
 
 
-def _backward_rule(_: int, residuals: Any, gradient: jax.Array) -> Any:
+def _backward_rule(stride: int, residuals: Any, gradient: jax.Array) -> Any:
     x, kernel, trained = residuals
     flipped = adjoint(kernel)
     if trained is None:
