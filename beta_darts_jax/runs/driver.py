@@ -130,7 +130,7 @@ class Driver:
         on_host = jax.device_get(states)
         for lane, run in enumerate(group):
             state = jax.tree.map(lambda x, lane=lane: np.asarray(x[lane]), on_host)
-            steps, status = int(state.steps), Status(state.status)
+            steps, status = int(state.steps), Status(int(state.status))
             if run.folder.has_result or (only_ended and status == Status.RUNNING):
                 continue
             checkpoints.save(run.folder.checkpoints, steps, state)
