@@ -67,11 +67,11 @@ def _read_folder(path: Path) -> Iterator[dict[str, Any]]:
 def _read_single_file(path: Path) -> list[dict[str, Any]]:
     """Takes two passes, so that only the summaries are ever in memory."""
     with _open(path, "Scanning") as file:
-        referenced = pickles.referenced_objects(iter(lambda: file.read(_PIECE_BYTES), b""))
+        references = pickles.back_references(iter(lambda: file.read(_PIECE_BYTES), b""))
     with _open(path, "Reading") as file:
 
         def load() -> Any:
-            return pickles.PruningUnpickler(file, referenced, _summarise).load()
+            return pickles.PruningUnpickler(file, references, _summarise).load()
 
         content = load()
         if content == _TORCH_MAGIC:  # Then come a version and system information.

@@ -4,6 +4,7 @@ import codecs
 import collections
 import contextlib
 import io
+import math
 import pickle
 import pickletools
 import re
@@ -74,12 +75,12 @@ class _Unpickler(_AllowList, pickle.Unpickler):
     pass
 
 
-def referenced_objects(chunks: Iterator[bytes]) -> set[int]:
-    """A small superset of the memo entries that a pickle, given in pieces, refers back to.
+def back_references(chunks: Iterator[bytes]) -> np.ndarray:
+    """The sorted memo indices that a pickle, given in pieces, refers back to; and a few more.
 
-    Looks for the bytes of the opcodes wherever they occur, which is far faster than parsing.
+    Looks for the bytes of the opcode wherever they occur, which is far faster than parsing.
     """
-    found, stored, tail = set(range(256)), 0, b""
+    found, stored, tail = bytearray(), 0, b""
     opcodes = [ord(opcode.code) for opcode in pickletools.opcodes]
     for chunk in chunks:
         stored += sum(map(chunk.count, (pickle.BINPUT, pickle.LONG_BINPUT, pickle.MEMOIZE)))
@@ -87,22 +88,38 @@ def referenced_objects(chunks: Iterator[bytes]) -> set[int]:
         starts = np.flatnonzero(data[:-5] == ord(pickle.LONG_BINGET))
         starts = starts[np.isin(data[starts + 5], opcodes)]
         indices = data[starts[:, None] + np.arange(1, 5)].view("<u4")
-        found.update(indices[indices <= stored].tolist())
+        found += indices[indices <= stored].tobytes()
         tail = data[-5:].tobytes()
-    return found
+    references = np.frombuffer(found, "<u4")
+    references.sort()
+    return references
 
 
-class _SparseMemo(dict[int, Any]):
-    def __init__(self, keep: set[int]) -> None:
-        self.keep, self.count = keep, 0
+class _SparseMemo:
+    """Holds an object only until the last reference to it. Pickles number objects in order."""
+
+    def __init__(self, references: np.ndarray) -> None:
+        self._objects: dict[int, tuple[Any, float]] = {}
+        self._references = map(int, references)
+        self._next, self._count = next(self._references, math.inf), 0
 
     def __setitem__(self, index: int, value: Any) -> None:
-        self.count += 1
-        if index in self.keep:
-            super().__setitem__(index, value)
+        self._count += 1
+        uses = math.inf if index < 256 else 0  # The first objects have a shorter opcode.
+        while self._next <= index:
+            uses += self._next == index
+            self._next = next(self._references, math.inf)
+        if uses:
+            self._objects[index] = value, uses
+
+    def __getitem__(self, index: int) -> Any:
+        value, uses = self._objects.pop(index)
+        if uses > 1:
+            self._objects[index] = value, uses - 1
+        return value
 
     def __len__(self) -> int:
-        return self.count
+        return self._count
 
 
 class PruningUnpickler(_AllowList, pickle._Unpickler):
@@ -110,16 +127,18 @@ class PruningUnpickler(_AllowList, pickle._Unpickler):
 
     Args:
         file: The stream.
-        referenced: The result of `referenced_objects`; other objects are not kept in the memo.
+        references: The result of `back_references` for it.
         prune: Called on a dictionary after each batch of entries; changes it in place.
     """
 
     dispatch: ClassVar[Any] = dict(pickle._Unpickler.dispatch)
     stack: list[Any]
 
-    def __init__(self, file: IO[bytes], referenced: set[int], prune: Callable[[Any], None]) -> None:
+    def __init__(
+        self, file: IO[bytes], references: np.ndarray, prune: Callable[[Any], None]
+    ) -> None:
         super().__init__(file, encoding="latin1")
-        self.memo, self._prune = _SparseMemo(referenced), prune
+        self.memo, self._prune = _SparseMemo(references), prune
 
     def _load_setitems(self) -> None:
         super().load_setitems()  # type: ignore[misc]

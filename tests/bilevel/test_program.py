@@ -44,7 +44,9 @@ def run(monkeypatch):
         state, status = program.init(numbers, data), bd.Status.RUNNING
         while status == bd.Status.RUNNING:
             state, status = program.step(state, jnp.int32(len(calls)), numbers, data)
-        return program.summarize(jax.device_get(state), len(calls), bd.Status(int(status)), 0), calls
+        return program.summarize(
+            jax.device_get(state), len(calls), bd.Status(int(status)), 0
+        ), calls
 
     return go
 

@@ -37,9 +37,9 @@ def test_object_arrays_are_refused():
 def test_the_sparse_memo_keeps_what_is_referred_to_and_little_else(protocol):
     rng = random.Random(0)
     items = [{f"key {n}": rng.random(), "other": n} for n in range(5000)]
-    content = pickle.dumps(items + rng.sample(items, 50), protocol)
-    referenced = pickles.referenced_objects(content[i : i + 7] for i in range(0, len(content), 7))
+    content = pickle.dumps(items + 2 * rng.sample(items[500:], 50), protocol)
+    references = pickles.back_references(content[i : i + 7] for i in range(0, len(content), 7))
 
-    loaded = pickles.PruningUnpickler(io.BytesIO(content), referenced, lambda _: None).load()
-    assert loaded == pickle.loads(content)
-    assert len(referenced) < 400
+    unpickler = pickles.PruningUnpickler(io.BytesIO(content), references, lambda _: None)
+    assert unpickler.load() == pickle.loads(content)
+    assert len(unpickler.memo._objects) < 256 + 20

@@ -72,7 +72,7 @@ def check_edge(shape, count, tolerance=1e-9, offset=0.0):
         ((5, 7, 9, 3), 4),
         ((37, 4, 8, 17), 30),
         ((3, 24, 28, 2), 3),
-        ((2, 3, 3, 70), 2),
+        ((2, 3, 3, 101), 2),
     ],
 )
 def test_fused_edge(shape, count, float64):

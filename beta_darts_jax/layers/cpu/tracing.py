@@ -70,10 +70,9 @@ def where_greater(left: Value, right: Operand, then: Operand, otherwise: Operand
 
 def rsqrt(value: Value) -> Value:
     """1/√value, for a vector."""
-    builder, kind = BUILDER.get(), value.node.type
-    name = f"llvm.sqrt.v{kind.count}{kind.element.intrinsic_name}"
-    sqrt = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(kind, [kind]))
-    return Value(builder.fdiv(_cast(1, kind), builder.call(sqrt, [value.node])))
+    kind = value.node.type
+    root = _intrinsic(f"llvm.sqrt.{_suffix(kind)}", kind, value.node)
+    return Value(BUILDER.get().fdiv(_cast(1, kind), root))
 
 
 def loop(stop: Index, start: Index = 0, step: int = 1) -> Iterator[Value]:
@@ -109,13 +108,31 @@ class Lanes:
 
 
 def lanes(total: int, width: int) -> Iterator[Lanes]:
-    """Covers `range(total)` with runs of `width`, then one shorter run for what is left."""
-    whole = total - total % width
-    if whole:
-        for start in loop(whole, step=width):
+    """Covers `range(total)` with runs of `width`, then shorter ones for what is left."""
+    done = total - total % width
+    if done:
+        for start in loop(done, step=width):
             yield Lanes(start, width)
-    if total % width:
-        yield Lanes(whole, total % width)
+    while left := total - done:
+        # A run is split where filling it up would waste a whole register.
+        run = left if _filled(left) - left < 16 else _filled(left) // 2
+        yield Lanes(done, run)
+        done += run
+
+
+def _filled(width: int) -> int:
+    """The next power of two: LLVM keeps no other vector in registers across a loop."""
+    return 1 << (width - 1).bit_length()
+
+
+def _intrinsic(name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    builder = BUILDER.get()
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(builder.module.declare_intrinsic(name, fnty=kind), arguments)
+
+
+def _suffix(kind: ir.VectorType) -> str:
+    return f"v{kind.count}{kind.element.intrinsic_name}"
 
 
 class Sum:
@@ -123,7 +140,7 @@ class Sum:
 
     def __init__(self, element: ir.Type, width: int) -> None:
         builder = BUILDER.get()
-        kind = ir.VectorType(element, width)
+        kind = ir.VectorType(element, _filled(width))
         with builder.goto_entry_block():
             self._slot = builder.alloca(kind)
         builder.store(kind(None), self._slot)
@@ -168,11 +185,25 @@ class Tensor:
         view = self.shifted(*index)
         if len(index) < len(self.shape):
             return dataclasses.replace(view, shape=self.shape[len(index) :])
-        return Value(BUILDER.get().load(view.pointer, typ=self._kind(index[-1]), align=4))
+        kind, mask = self._access(index[-1])
+        if not mask:
+            return Value(BUILDER.get().load(view.pointer, typ=kind, align=4))
+        name = f"llvm.masked.load.{_suffix(kind)}.p0"
+        return Value(_intrinsic(name, kind, view.pointer, *mask, kind(None)))
 
     def __setitem__(self, index: tuple[Index | Lanes, ...], value: Operand) -> None:
-        node = _cast(value, self._kind(index[-1]))
-        BUILDER.get().store(node, self.shifted(*index).pointer, align=4)
+        kind, mask = self._access(index[-1])
+        arguments = _cast(value, kind), self.shifted(*index).pointer
+        if mask:
+            _intrinsic(f"llvm.masked.store.{_suffix(kind)}.p0", ir.VoidType(), *arguments, *mask)
+        else:
+            BUILDER.get().store(*arguments, align=4)
 
-    def _kind(self, last: Index | Lanes) -> ir.Type:
-        return ir.VectorType(self.element, last.width) if isinstance(last, Lanes) else self.element
+    def _access(self, last: Index | Lanes) -> tuple[ir.Type, tuple[ir.Value, ...]]:
+        """The type to load or store and, if it has spare lanes, its alignment and mask."""
+        if not isinstance(last, Lanes):
+            return self.element, ()
+        count = _filled(last.width)
+        used = ir.VectorType(ir.IntType(1), count)([int(n < last.width) for n in range(count)])
+        mask = (ir.IntType(32)(4), used) if last.width < count else ()
+        return ir.VectorType(self.element, count), mask
