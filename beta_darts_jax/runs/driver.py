@@ -1,10 +1,12 @@
 """Runs a program for many seeds: groups them, shows progress, saves and resumes."""
 
 import concurrent.futures
+import contextlib
 import dataclasses
+import gc
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -92,11 +94,15 @@ class Driver:
 
     def prepare(self, group: Sequence[Run]) -> tuple[RunState, TakeSteps]:
         """The group's stacked states, and the compiled `take_steps(states, first, stop)`."""
-        with concurrent.futures.ThreadPoolExecutor(1) as pool:
-            compiling = pool.submit(self._lower(group).compile)
-            states = _stack([self._resume(run) for run in group])
-            numbers = _stack([run.numbers for run in group])
-        compiled = compiling.result()
+        with _without_garbage_collection(), concurrent.futures.ThreadPoolExecutor(1) as pool:
+            # One core compiles the initialisation while the other traces the steps.
+            begin = pool.submit(start.lower(self.program, group[0].numbers, self.data).compile)
+            like = self._abstract_state(group[0])
+            saved = [checkpoints.load(run.folder.checkpoints, like) for run in group]
+            compiled = self._lower(group).compile()
+        pairs = zip(saved, group, strict=True)
+        states = _stack([state or begin.result()(run.numbers, self.data) for state, run in pairs])
+        numbers = _stack([run.numbers for run in group])
         needed, free = _working_bytes(compiled), environment.free_bytes()
         if needed > free:
             raise UserError(
@@ -113,10 +119,6 @@ class Driver:
 
     def _abstract_state(self, run: Run) -> RunState:
         return start.eval_shape(self.program, run.numbers, self.data)
-
-    def _resume(self, run: Run) -> RunState:
-        saved = checkpoints.load(run.folder.checkpoints, self._abstract_state(run))
-        return saved or start(self.program, run.numbers, self.data)
 
     def _lower(self, group: Sequence[Run]) -> jax.stages.Lowered:
         def stacked(leaf: Any) -> jax.ShapeDtypeStruct:
@@ -135,6 +137,18 @@ class Driver:
                 continue
             checkpoints.save(run.folder.checkpoints, steps, state)
             run.folder.write(self.program.summarize(state.program, steps, status, run.seed))
+
+
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Tracing makes many objects that all stay alive; scanning them is a tenth of the start-up."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _stack(trees: Sequence[Any]) -> Any:

@@ -1,5 +1,6 @@
 """The NAS-Bench-201 space (Dong and Yang, 2020): one cell of six edges, in three stages."""
 
+import functools
 from collections.abc import Mapping
 
 import flax.linen as nn
@@ -16,6 +17,7 @@ from beta_darts_jax.layers.convolution import Conv, Dense
 from beta_darts_jax.layers.normalization import BatchNorm, Mode
 from beta_darts_jax.layers.operations import MixedEdge, ReluConvNorm
 from beta_darts_jax.layers.pooling import halve
+from beta_darts_jax.layers.repetition import Repeated
 from beta_darts_jax.spaces.supernet import Supernet
 
 
@@ -26,13 +28,13 @@ class MixedCell(nn.Module):
     form: Form
 
     @nn.compact
-    def __call__(self, x: jax.Array, weights: jax.Array, mode: Mode) -> tuple[jax.Array, None]:
+    def __call__(self, x: jax.Array, weights: jax.Array, mode: Mode) -> jax.Array:
         nodes = {0: x}
         for (target, source), row in zip(EDGES, weights, strict=True):
             edge = MixedEdge(self.channels, self.form, name=f"edge_{target}_from_{source}")
             out = edge(nodes[source], row, mode)
             nodes[target] = nodes[target] + out if target in nodes else out
-        return nodes[max(nodes)], None
+        return nodes[max(nodes)]
 
 
 class Reduction(nn.Module):
@@ -62,23 +64,15 @@ class NasBench201(Supernet):
             )
         if not jnp.issubdtype(images.dtype, jnp.floating):
             raise UserError(f"Images have type {images.dtype}; call `normalize` on them first.")
-        # One trace serves a stage's cells. Unrolling spares a loop's copies of their activations.
-        stack = nn.scan(
-            MixedCell,
-            variable_axes={"params": 0, "batch_stats": 0},
-            split_rngs={"params": True},
-            in_axes=nn.broadcast,
-            length=self.layers,
-            unroll=1 if self.is_initializing() else self.layers,
-            check_constancy_invariants=False,
-        )
         x = Conv(images.shape[-1], self.channels, 3, self.form, name="stem")(images.astype(float))
         x = BatchNorm(self.channels, name="stem_norm")(x, mode)
         for stage in (1, 2, 3):
             if stage > 1:
                 x = Reduction(self.form, name=f"reduction_{stage - 1}")(x, mode)
-            cells = stack(x.shape[-1], self.form, name=f"stage_{stage}")
-            x, _ = cells(x, selection.weights["cell"], mode)
+            cell = functools.partial(MixedCell, x.shape[-1], self.form)
+            x = Repeated(cell, self.layers, name=f"stage_{stage}")(
+                x, selection.weights["cell"], mode
+            )
         x = nn.relu(BatchNorm(x.shape[-1], name="head_norm")(x, mode))
         return Dense(self.classes, name="classifier")(x.mean((1, 2)))
 

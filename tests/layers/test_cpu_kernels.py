@@ -108,6 +108,21 @@ def test_conv_3x3(shape, outputs, stride, float64):
     )
 
 
+def test_one_trace_serves_gradients_with_and_without_the_kernels():
+    rng = np.random.default_rng(0)
+    x, k1, k3 = (rng.normal(size=shape) for shape in [(2, 4, 4, 2), (1, 1, 2, 2), (3, 3, 2, 2)])
+
+    @jax.jit
+    def loss(x, kernels, last):
+        out, _ = fused_edge.fused_edge(x, kernels, jnp.ones(4), jnp.full(2, 0.5))
+        return jnp.sin(conv_3x3.conv_3x3(out, last, 1)).sum()
+
+    first = jax.grad(loss, (1, 2))(x, (k1, k3), k3)
+    jax.grad(loss)(x, (k1, k3), k3)
+    again = jax.grad(loss, (0, 1, 2))(x, (k1, k3), k3)
+    chex.assert_trees_all_close(again[1:], first, rtol=1e-5)
+
+
 def test_a_damaged_cached_kernel_is_rebuilt(empty_home):
     script = (
         "import numpy as np; from beta_darts_jax.layers.cpu.conv_3x3 import conv_3x3;"

@@ -8,7 +8,7 @@ import chex
 import jax
 
 from beta_darts_jax.layers.cpu.handler import PARTS, Part
-from beta_darts_jax.layers.cpu.launching import launch
+from beta_darts_jax.layers.cpu.launching import launch, static_flag
 from beta_darts_jax.layers.cpu.patterns import (
     add_up,
     bordered_image,
@@ -31,14 +31,14 @@ def conv_3x3(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
 
 
 def _forward_rule(x: Any, kernel: Any, stride: int) -> tuple[jax.Array, Any]:
-    trained = () if kernel.perturbed else None  # As in `fused_edge`.
+    trained = static_flag(kernel.perturbed)
     return conv_3x3(x.value, kernel.value, stride), (x.value, kernel.value, trained)
 
 
 def _backward_rule(stride: int, residuals: Any, gradient: jax.Array) -> Any:
     x, kernel, trained = residuals
     flipped = adjoint(kernel)
-    if trained is None:
+    if not trained.size:
         return launch(_convolve, [gradient, flipped], [x.shape])[0], None
     outputs = [x.shape, flipped.shape, (PARTS, *flipped.shape)]
     x_gradient, flipped_gradient, _ = launch(_backpropagate, [gradient, flipped, x], outputs)

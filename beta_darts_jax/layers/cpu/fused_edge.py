@@ -6,7 +6,7 @@ import jax
 
 from beta_darts_jax.layers.cpu import edge_kernels
 from beta_darts_jax.layers.cpu.handler import PARTS
-from beta_darts_jax.layers.cpu.launching import launch
+from beta_darts_jax.layers.cpu.launching import launch, static_flag
 from beta_darts_jax.layers.cpu.patterns import padded_side
 from beta_darts_jax.layers.cpu.products import adjoint
 from beta_darts_jax.layers.pooling import window_shares
@@ -48,8 +48,8 @@ def _forward(x: jax.Array, kernels: Any, weights: jax.Array, shares: jax.Array) 
 def _forward_rule(*primals: Any) -> tuple[Any, Any]:
     values = jax.custom_derivatives.custom_vjp_primal_tree_values(primals)
     out, moments, branches = _forward(*values)
-    # The α pass needs no kernel gradients. Only a residual's structure can carry that fact.
-    trained = () if any(kernel.perturbed for kernel in primals[1]) else None
+    # The α pass needs no kernel gradients.
+    trained = static_flag(any(kernel.perturbed for kernel in primals[1]))
     return (out, moments), (*values, moments, branches, trained)
 
 
@@ -62,7 +62,7 @@ def _backward(residuals: Any, gradient: jax.Array) -> Any:
     )
     inputs = [gradient, x, branches, moments, sums, weights, shares, window_shares(x)]
     outputs = [x.shape, (4, channels), (batch, 2, channels)]
-    if trained is not None:
+    if trained.size:
         outputs += [(*parts, *kernel.shape) for parts in ((), (PARTS,)) for kernel in kernels]
     x_gradient, per_channel, _, *adjoints = launch(
         edge_kernels.backpropagate, [*inputs, *map(adjoint, kernels)], outputs

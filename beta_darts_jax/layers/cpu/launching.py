@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import llvmlite
 import numpy as np
 from llvmlite import binding as llvm
@@ -35,6 +36,14 @@ def launch(
     results.append(jax.ShapeDtypeStruct((scratch_bytes,), np.uint8))
     call = jax.ffi.ffi_call(name, results, vmap_method="sequential")
     return call(*(array.astype(dtype) for array in inputs))[:-1]
+
+
+def static_flag(value: bool) -> jax.Array:
+    """A residual whose `size` tells a backward rule `value` while it is traced.
+
+    The residuals' tree structure cannot: JAX keeps only that of the rule's latest trace.
+    """
+    return jnp.zeros(int(value))
 
 
 @functools.cache
