@@ -107,6 +107,7 @@ def race(
         times: dict[object, list[float]] = {name: [] for name in contenders}
         for _ in range(rounds):
             for name, contender in contenders.items():
+                contender.seconds_per_step(1)  # Takes back the memory and caches that others used.
                 times[name].append(contender.seconds_per_step(blocks[name]))
         return {name: (times[name], *contenders[name].peak_memory()) for name in contenders}
 
