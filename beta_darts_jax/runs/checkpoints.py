@@ -17,11 +17,13 @@ from beta_darts_jax.errors import UserError
 
 def save(folder: Path, step: int, state: Any) -> None:
     """Saves a tree of NumPy arrays. The previous checkpoint goes only once this one is whole."""
+    if (folder / str(step)).exists():
+        return
     try:
-        with _checkpointer(folder) as checkpointer:
-            if checkpointer.latest is None or checkpointer.latest.step != step:
-                _check_room(folder, state)
-                checkpointer.save(step, state)
+        # Orbax clears interrupted saves in a thread that only `save` waits for, so ask only here.
+        with _checkpointer(folder, clean_up=True) as checkpointer:
+            _check_room(folder, state)
+            checkpointer.save(step, state)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
         raise OSError(
             f"Cannot save a checkpoint in {folder} ({_cause(error)}). Earlier ones are intact: "
@@ -52,7 +54,7 @@ def _check_room(folder: Path, state: Any) -> None:
 
 
 @contextlib.contextmanager
-def _checkpointer(folder: Path) -> Iterator[Any]:
+def _checkpointer(folder: Path, clean_up: bool = False) -> Iterator[Any]:
     logger = logging.getLogger("absl")
     level = logger.level
     logger.setLevel(logging.CRITICAL)  # Orbax logs a traceback for each error that it also raises.
@@ -65,7 +67,7 @@ def _checkpointer(folder: Path) -> Iterator[Any]:
             context=context,
             save_decision_policy=ocp.training.save_decision_policies.FixedIntervalPolicy(1),
             preservation_policy=ocp.training.preservation_policies.LatestN(1),
-            cleanup_tmp_directories=True,
+            cleanup_tmp_directories=clean_up,
         ) as checkpointer:
             yield checkpointer
     finally:
