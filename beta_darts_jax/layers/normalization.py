@@ -37,9 +37,11 @@ class BatchNorm(nn.Module):
             self.bias = self.param("bias", nn.initializers.zeros, (self.channels,), float)
 
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
-        moments = _moments(x, mode.shares) if mode.training else self.running.value
         if mode.training:
+            moments = _moments(x, mode.shares)
             self.track(moments, x, mode)
+        else:
+            moments = self.running.value
         return _normalize(x, moments, *((self.scale, self.bias) if self.affine else (1.0, 0.0)))
 
     def track(self, moments: jax.Array, x: jax.Array, mode: Mode) -> None:

@@ -129,12 +129,11 @@ class Driver:
         return advance.lower(self.program, states, numbers, self.data, np.int32(0), np.int32(0))
 
     def _save(self, group: Sequence[Run], states: RunState, only_ended: bool = False) -> None:
-        on_host = jax.device_get(states)
-        for lane, run in enumerate(group):
-            state = jax.tree.map(lambda x, lane=lane: np.asarray(x[lane]), on_host)
-            steps, status = int(state.steps), Status(int(state.status))
-            if run.folder.has_result or (only_ended and status == Status.RUNNING):
+        for lane, (run, running) in enumerate(zip(group, _running(states), strict=True)):
+            if run.folder.has_result or (only_ended and running):
                 continue
+            state = jax.tree.map(lambda x, lane=lane: np.asarray(x)[lane, ...], states)
+            steps, status = int(state.steps), Status(int(state.status))
             checkpoints.save(run.folder.checkpoints, steps, state)
             run.folder.write(self.program.summarize(state.program, steps, status, run.seed))
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from beta_darts_jax.layers.cpu.handler import Part
 from beta_darts_jax.layers.cpu.tracing import (
-    Index,
     Lanes,
     Sum,
     Tensor,
@@ -57,7 +56,7 @@ def bordered_image(part: Part, height: int, width: int, channels: int) -> tuple[
     return bordered, bordered.shifted(1, 1)
 
 
-def add_up(part: Part, terms: Tensor, count: Index, out: Tensor) -> None:
+def add_up(part: Part, terms: Tensor, count: int, out: Tensor) -> None:
     """Sums the first `count` entries of the leading axis, always in the same order."""
     for row in loop(terms[0].flat().shape[0]):
         for c in channel_runs(part, terms):
