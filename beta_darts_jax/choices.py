@@ -1,28 +1,35 @@
-"""α as named groups of choices, and the selection that a supernet takes in its place."""
+"""α as named groups of choices, and the selections that a supernet takes in its place."""
 
-import dataclasses
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 import jax
+from jax.typing import ArrayLike
+
+from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 
 Alpha = dict[str, jax.Array]
 """Raw architecture parameters: one [rows, options] array for each group."""
-
-
-@dataclasses.dataclass(frozen=True)
-class ChoiceGroup:
-    """Decisions (rows) that pick among the same options."""
-
-    name: str
-    rows: tuple[str, ...]
-    options: tuple[str, ...]
+Rows = TypeVar("Rows")
 
 
 class Mixture(NamedTuple):
     """A selection in which every option runs, scaled by its weight."""
 
     weights: dict[str, jax.Array]
+    auxiliary_skip: ArrayLike = 0.0
+    """The weight of one more skip connection on every edge (DARTS-)."""
+
+
+class Path(NamedTuple):
+    """A selection in which one option of each row runs."""
+
+    weights: dict[str, jax.Array]
+    """One-hot gates. The closed ones are added to the edge as bare scalars, as in GDAS, which
+    changes no value but gives them a gradient."""
+
+
+Selection = Mixture | Path
 
 
 def init_alpha(key: jax.Array, groups: Sequence[ChoiceGroup]) -> Alpha:
@@ -36,3 +43,8 @@ def init_alpha(key: jax.Array, groups: Sequence[ChoiceGroup]) -> Alpha:
 def softmax_mixture(alpha: Alpha) -> Mixture:
     """The relaxation of DARTS: β = softmax(α) in each row."""
     return Mixture(jax.tree.map(jax.nn.softmax, alpha))
+
+
+def primary(rows: Mapping[str, Rows], groups: Sequence[ChoiceGroup]) -> dict[str, Rows]:
+    """The part of α, or of anything laid out like it, that belongs to the primary groups."""
+    return {group.name: rows[group.name] for group in groups if group.primary}

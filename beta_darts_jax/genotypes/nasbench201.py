@@ -5,11 +5,12 @@ import difflib
 import functools
 import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from beta_darts_jax.errors import UserError
 
 OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3")
+PARAMETER_FREE = ("none", "skip_connect", "avg_pool_3x3")
 NODES = (1, 2, 3)
 EDGES = tuple((target, source) for target in NODES for source in range(target))
 CELL_COUNT = len(OPERATIONS) ** len(EDGES)
@@ -27,7 +28,7 @@ class Cell:
         return "+".join(f"|{node}|" for node in nodes)
 
     @classmethod
-    def parse(cls, text: str) -> "Cell":
+    def parse(cls, text: str, operations: Sequence[str] = OPERATIONS) -> "Cell":
         """Reads `|op~0|+|op~0|op~1|+|op~0|op~1|op~2|`, or a cell's index in the benchmark.
 
         White space, letter case, surrounding quotes and the order within a node do not matter.
@@ -43,7 +44,13 @@ class Cell:
                 f"The cell {text!r:.120} has {len(groups)} node(s), not {len(NODES)}. Write it in "
                 "quotes, like '|none~0|+|none~0|none~1|+|none~0|none~1|none~2|'."
             )
-        return cls(tuple(itertools.chain(*map(_parse_node, NODES, groups))))
+        nodes = (_parse_node(*pair, operations) for pair in zip(NODES, groups, strict=True))
+        return cls(tuple(itertools.chain(*nodes)))
+
+    @property
+    def in_benchmark(self) -> bool:
+        """False if it has an operation of the user's."""
+        return set(self.operations) <= set(OPERATIONS)
 
     @property
     def position(self) -> int:
@@ -74,15 +81,15 @@ def _benchmark_order() -> list[Cell]:
     return cells
 
 
-def _parse_node(node: int, group: str) -> list[str]:
+def _parse_node(node: int, group: str, operations: Sequence[str]) -> list[str]:
     entries = [entry.partition("~") for entry in group.strip("|").split("|")]
     for operation, _, _ in entries:
-        if operation not in OPERATIONS:
-            close = difflib.get_close_matches(operation[:40], OPERATIONS, n=1)
+        if operation not in operations:
+            close = difflib.get_close_matches(operation[:40], operations, n=1)
             hint = f"Did you mean {close[0]}? " if close else ""
             raise UserError(
                 f"Node {node} has the unknown operation {operation!r:.40}. "
-                f"{hint}The operations are {', '.join(OPERATIONS)}."
+                f"{hint}The operations are {', '.join(operations)}."
             )
     entries.sort(key=lambda entry: entry[2])
     sources = [str(source) for source in range(node)]

@@ -1,19 +1,25 @@
 """Every choice that depends on the backend: the layers' form, precision and batching of runs."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 
 from beta_darts_jax.config.search import Form, Precision
 
+LayerForm = Form | Literal["unfused"]
+"""The third is for second derivatives on a CPU: XLA's operations, with loop-friendly gradients."""
 State = TypeVar("State")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def default_form() -> Form:
     return "tuned" if jax.default_backend() == "cpu" else "plain"
+
+
+def twice_differentiable(form: LayerForm) -> LayerForm:
+    return "unfused" if form == "tuned" else form
 
 
 def default_precision() -> Precision:

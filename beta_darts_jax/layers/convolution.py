@@ -5,7 +5,8 @@ import math
 import flax.linen as nn
 import jax
 
-from beta_darts_jax.config.search import Form
+from beta_darts_jax.layers.backend import LayerForm
+from beta_darts_jax.layers.cpu.any_conv import LAYOUTS, Geometry, any_conv
 from beta_darts_jax.layers.cpu.conv_3x3 import conv_3x3
 
 
@@ -21,7 +22,7 @@ class Conv(nn.Module):
     inputs: int
     outputs: int
     size: int
-    form: Form
+    form: LayerForm
     stride: int = 1
 
     def setup(self) -> None:
@@ -33,9 +34,10 @@ class Conv(nn.Module):
             return x @ self.kernel[0, 0]
         if self.size == 3 and self.form == "tuned":
             return conv_3x3(x, self.kernel, self.stride)
-        strides, padding = (self.stride,) * 2, [(self.size // 2,) * 2] * 2
-        layouts = ("NHWC", "HWIO", "NHWC")
-        return jax.lax.conv_general_dilated(x, self.kernel, strides, padding, None, None, layouts)
+        strides, padding = (self.stride,) * 2, ((self.size // 2,) * 2,) * 2
+        if self.form != "plain":
+            return any_conv(x, self.kernel, Geometry(strides, padding))
+        return jax.lax.conv_general_dilated(x, self.kernel, strides, padding, None, None, LAYOUTS)
 
 
 class Dense(nn.Module):

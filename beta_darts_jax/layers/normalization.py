@@ -44,11 +44,14 @@ class BatchNorm(nn.Module):
             moments = self.running.value
         return _normalize(x, moments, *((self.scale, self.bias) if self.affine else (1.0, 0.0)))
 
-    def track(self, moments: jax.Array, x: jax.Array, mode: Mode) -> None:
+    def track(
+        self, moments: jax.Array, x: jax.Array, mode: Mode, ran: jax.Array | None = None
+    ) -> None:
         """Folds in the mean and biased variance, [2, channels], of a batch shaped like `x`."""
         if not self.is_initializing():
-            count = mode.present.sum() * x.shape[1] * x.shape[2]
-            self.running.value = _updated(self.running.value, jax.lax.stop_gradient(moments), count)
+            count, old = mode.present.sum() * x.shape[1] * x.shape[2], self.running.value
+            new = _updated(old, jax.lax.stop_gradient(moments), count)
+            self.running.value = new if ran is None else jnp.where(ran, new, old)
 
 
 # These are jitted so that layers of one shape share a trace.

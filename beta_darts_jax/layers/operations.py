@@ -1,14 +1,22 @@
-"""The candidate operations, and the edge that mixes them."""
+"""Candidate operations."""
+
+import contextlib
+import functools
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from beta_darts_jax.config.search import Form
+from beta_darts_jax.config.functions import name_of
+from beta_darts_jax.errors import UserError
+from beta_darts_jax.layers.backend import LayerForm
 from beta_darts_jax.layers.convolution import Conv
-from beta_darts_jax.layers.cpu.fused_edge import fused_edge
+from beta_darts_jax.layers.cpu.any_conv import intercept_flax_conv
 from beta_darts_jax.layers.normalization import BatchNorm, Mode
-from beta_darts_jax.layers.pooling import average_pool_3x3
+
+Operation = Callable[[jax.Array, Callable[[jax.Array], jax.Array]], jax.Array]
+"""A user's `operation(x, normalize)`. It may create Flax layers, and keeps the shape of `x`."""
 
 
 class ReluConvNorm(nn.Module):
@@ -17,7 +25,7 @@ class ReluConvNorm(nn.Module):
     inputs: int
     outputs: int
     size: int
-    form: Form
+    form: LayerForm
     stride: int = 1
     affine: bool = True
 
@@ -29,32 +37,30 @@ class ReluConvNorm(nn.Module):
         return self.norm(self.conv(nn.relu(x)), mode)
 
 
-class MixedEdge(nn.Module):
-    """The weighted sum of NAS-Bench-201's operations (DARTS, Eq. 2)."""
+class UserOperation(nn.Module):
+    """Holds the variables of the layers that a user's operation creates."""
 
-    channels: int
-    form: Form
+    operation: Operation
+    form: LayerForm
 
-    def setup(self) -> None:
-        self.nor_conv_1x1, self.nor_conv_3x3 = (
-            ReluConvNorm(self.channels, self.channels, size, self.form, affine=False)
-            for size in (1, 3)
-        )
+    @nn.compact
+    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
+        def normalize(y: jax.Array) -> jax.Array:
+            return BatchNorm(y.shape[-1], affine=False)(y, mode)
 
-    def __call__(self, x: jax.Array, weights: jax.Array, mode: Mode) -> jax.Array:
-        """`weights` follows `genotypes.nasbench201.OPERATIONS`; `none` adds nothing."""
-        _, skip, conv_1x1, conv_3x3, pool = weights
-        convolutions = self.nor_conv_1x1, self.nor_conv_3x3
-        if self.form == "tuned" and mode.training:
-            kernels = tuple(operation.conv.kernel for operation in convolutions)
-            fused_weights = jnp.stack([conv_1x1, conv_3x3, skip, pool])
-            out, moments = fused_edge(x, kernels, fused_weights, mode.shares)
-            for branch, operation in enumerate(convolutions):
-                operation.norm.track(moments[:, branch], x, mode)
-            return out
-        return (
-            skip * x
-            + conv_1x1 * self.nor_conv_1x1(x, mode)
-            + conv_3x3 * self.nor_conv_3x3(x, mode)
-            + pool * average_pool_3x3(x)
-        )
+        on_cpu = self.form != "plain"
+        with nn.intercept_methods(intercept_flax_conv) if on_cpu else contextlib.nullcontext():
+            out = self.operation(x, normalize)
+        if (shape := getattr(out, "shape", type(out).__name__)) != x.shape:
+            raise UserError(
+                f"The operation {name_of(self.operation)} turns shape {x.shape} into {shape}; "
+                "it must keep the shape of its input."
+            )
+        return out.astype(x.dtype)
+
+
+@functools.lru_cache
+def has_weights(operation: Operation, channels: int) -> bool:
+    layer = UserOperation(operation, "plain", parent=None)
+    x, mode = jnp.zeros((2, 8, 8, channels)), Mode(False, jnp.ones(2))
+    return "params" in jax.eval_shape(layer.init, jax.random.key(0), x, mode)

@@ -3,6 +3,7 @@
 Python loops and NumPy constants unroll while tracing; `loop` and `lanes` become machine loops.
 """
 
+import contextlib
 import contextvars
 import dataclasses
 import math
@@ -66,6 +67,12 @@ def where_greater(left: Value, right: Operand, then: Operand, otherwise: Operand
     first, second, *choices = _broadcast(left, right, then, otherwise)
     compare = builder.icmp_signed if first.type == INT else builder.fcmp_ordered
     return Value(builder.select(compare(">", first, second), *choices))
+
+
+def if_positive(value: Value) -> contextlib.AbstractContextManager[object]:
+    """A block that runs only if the float `value` is above zero."""
+    builder = BUILDER.get()
+    return builder.if_then(builder.fcmp_ordered(">", *_broadcast(value, 0.0)))
 
 
 def rsqrt(value: Value) -> Value:
