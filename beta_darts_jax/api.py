@@ -1,16 +1,20 @@
 """What the command line does, as functions. JAX is imported only when there are steps to take."""
 
+import contextlib
 import dataclasses
-from pathlib import Path
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from beta_darts_jax.config.search import SAMPLE, SearchConfig
-from beta_darts_jax.data.image_set import ImageSet
+from beta_darts_jax.config.compare import CompareConfig
+from beta_darts_jax.config.search import SearchConfig
 from beta_darts_jax.data.sources import load_images
-from beta_darts_jax.data.splits import ProxySplit, proxy_split
+from beta_darts_jax.errors import UserError
 from beta_darts_jax.progress import note
-from beta_darts_jax.records.folders import Identity, SearchFolder
+from beta_darts_jax.records.comparisons import Listed, Listing
+from beta_darts_jax.reports.comparison import Comparison
 from beta_darts_jax.reports.results import SearchResult
+from beta_darts_jax.runs.plan import DEFAULT_ROOT, Plan
 
 
 def search(config: SearchConfig | None = None, /, **changes: Any) -> SearchResult:
@@ -21,51 +25,68 @@ def search(config: SearchConfig | None = None, /, **changes: Any) -> SearchResul
         **changes: Fields of `SearchConfig` to replace, as in `search(seeds=(0, 1), stop=3)`.
 
     Raises:
-        UserError: For a bad setting or file, or a folder that holds another search.
+        UserError: For a bad setting, function or file, or a folder that holds another search.
     """
     config = dataclasses.replace(config or SearchConfig(), **changes)
-    images = load_images(config.data, config.data_dir, image_size=config.image_size)
-    config = config.resolved(images.fraction, images.chance_loss)
-    split = proxy_split(images, config.data_fraction or images.fraction, config.weight_share)
-    identity = Identity(config.settings(), _data_record(images, split))
-    folder = SearchFolder(config.out or Path("runs", f"{config.space}-{identity.digest()}"))
-    description = _describe_data(images, split, config.batch_size)
-
-    folder.check(identity)
-    runs = [folder.run(seed) for seed in config.seeds]
-    if not all(run.has_result and run.has_figures for run in runs):
-        with folder.writing(identity):
-            if not all(run.has_result for run in runs):
-                note(f"Searching in {folder.path} on {description}.")
-                from beta_darts_jax.runs.searching import run_searches
-
-                run_searches(config, images, split, identity, folder)
-
+    plan = Plan.of(config, load_images(config.data, config.data_dir, image_size=config.image_size))
+    data, runs = plan.identity.describe_data(), plan.runs.values()
+    if not plan.is_done or not all(run.has_figures for run in runs):
+        with _writing([plan]):
+            _run([plan], f"Searching in {plan.folder.path} on {data}.")
             from beta_darts_jax.reports.figures import draw_run
 
             for run in runs:
                 if not run.has_figures:
                     draw_run(run)
-    return SearchResult.of(folder.path, description, tuple(run.read() for run in runs))
+    return SearchResult.of(plan.folder.path, data, plan.read())
 
 
-def _data_record(images: ImageSet, split: ProxySplit) -> dict[str, Any]:
-    return {
-        "name": images.name,
-        "fingerprint": images.fingerprint,
-        "shape": images.images.shape,
-        "classes": images.classes,
-        "weight_images": split.weight_images,
-        "alpha_images": split.alpha_images,
-        "preprocessing": dataclasses.asdict(images.preprocessing),
-    }
+def compare(config: SearchConfig | None = None, /, **changes: Any) -> Comparison:
+    """Runs what is still missing of methods × settings × seeds, and returns the comparison.
+
+    Args:
+        config: A `CompareConfig`, or the `SearchConfig` that all methods share.
+        **changes: Fields of `CompareConfig`, as in `compare(vary={"lambda_max": (5, 50)})`.
+
+    Raises:
+        UserError: As for `search`, before any run starts.
+    """
+    given = (
+        {name: value for name, value in vars(config).items() if name != "method"} if config else {}
+    )
+    grid = CompareConfig(**given | changes)
+    root, load, plans, entries = grid.out or DEFAULT_ROOT, functools.cache(load_images), [], []
+    if root.exists() and not root.is_dir():
+        raise UserError(f"{root} is a file; give a folder as --out.")
+    for variant in grid.variants():
+        own = variant.config
+        plan = Plan.of(own, load(own.data, own.data_dir, image_size=own.image_size), root)
+        partners = variant.baseline, variant.control
+        entries.append(Listed(variant.label, plan.folder.path.name, plan.projection, *partners))
+        plans.append(plan)
+
+    listing, missing = (
+        Listing(tuple(entries), grid.metric, grid.seeds),
+        [p for p in plans if not p.is_done],
+    )
+    with _writing(missing):
+        listing.write(root)
+        count = len({plan.runs[seed] for plan in missing for seed in plan.to_search()})
+        _run(missing, f"Comparing in {root}; searches still to run: {count}.")
+    return Comparison.of(root, listing)
 
 
-def _describe_data(images: ImageSet, split: ProxySplit, batch_size: int) -> str:
-    _, height, width, _ = images.images.shape
-    name = images.name + " (the bundled 2% of CIFAR-10)" * (images.name == SAMPLE)
-    text = f"{name}: {split.weight_images:,} images for w, {split.alpha_images:,} for α"
-    text += f", at {height}×{width}"
-    if min(split.weight_images, split.alpha_images) < batch_size:
-        text += f"; with fewer than {batch_size}, a batch is all of them"
-    return text
+@contextlib.contextmanager
+def _writing(plans: Sequence[Plan]) -> Iterator[None]:
+    with contextlib.ExitStack() as locks:
+        for folder, identity in {plan.folder: plan.identity for plan in plans}.items():
+            locks.enter_context(folder.writing(identity))
+        yield
+
+
+def _run(plans: Sequence[Plan], announcement: str) -> None:
+    if not all(plan.is_done for plan in plans):
+        note(announcement)
+        from beta_darts_jax.runs.searching import run_searches
+
+        run_searches(plans)

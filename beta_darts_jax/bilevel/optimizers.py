@@ -27,14 +27,21 @@ def weight_optimizer(
 
 
 def alpha_optimizer(
-    learning_rate: Any = 3e-4, decay: Any = 1e-3
+    learning_rate: Any = 3e-4, decay: Any = 1e-3, decoupled: Any = False
 ) -> optax.GradientTransformationExtraArgs:
-    """Adam with β₁ = 0.5 and coupled L2."""
-    return optax.chain(optax.add_decayed_weights(decay), optax.adam(learning_rate, b1=0.5))
+    """Adam with β₁ = 0.5. `decay` is L2 before it (Eq. 4) or, if `decoupled`, weight decay after
+    it (Eq. 5)."""
+    return optax.chain(
+        optax.add_decayed_weights(decay * (1 - decoupled)),
+        optax.adamw(learning_rate, b1=0.5, weight_decay=decay * decoupled),
+    )
 
 
 def _clip(max_norm: ArrayLike, with_mixture: ArrayLike) -> optax.GradientTransformationExtraArgs:
-    """PyTorch's clip, whose norm may also cover the gradient of the mixing weights."""
+    """PyTorch's clip, whose norm may also cover the gradient of the mixing weights.
+
+    The look-ahead of second-order DARTS is not clipped.
+    """
 
     def update(
         updates: optax.Updates,
@@ -42,8 +49,11 @@ def _clip(max_norm: ArrayLike, with_mixture: ArrayLike) -> optax.GradientTransfo
         params: Any = None,
         *,
         mixture_gradient: Any = (),
+        look_ahead: bool = False,
         **_: Any,
     ) -> tuple[optax.Updates, optax.OptState]:
+        if look_ahead:
+            return updates, state
         extra = jnp.where(with_mixture, optax.tree.norm(mixture_gradient, squared=True), 0)
         norm = jnp.sqrt(optax.tree.norm(updates, squared=True) + extra)
         return optax.tree.scale(jnp.minimum(1, max_norm / (norm + 1e-6)), updates), state

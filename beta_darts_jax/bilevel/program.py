@@ -1,61 +1,39 @@
 """A whole search as the driver runs it: sampling, schedules and stopping around the step."""
 
 import dataclasses
+import functools
 import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 
-from beta_darts_jax.bilevel.optimizers import alpha_optimizer, weight_optimizer
-from beta_darts_jax.bilevel.step import Search, SearchState, StepInfo, bilevel_search
+from beta_darts_jax.bilevel.hessian import dominant_eigenvalue
+from beta_darts_jax.bilevel.method import Method, Numbers, Schedule
+from beta_darts_jax.bilevel.passes import supernet_pass
+from beta_darts_jax.bilevel.sampling import Data, Sampler, Subsets, key_for
+from beta_darts_jax.bilevel.step import SearchState, StepInfo
 from beta_darts_jax.bilevel.stopping import (
     StoppingState,
     init_stopping,
     rows_needed,
     update_stopping,
 )
-from beta_darts_jax.choices import Alpha
-from beta_darts_jax.config.search import SearchConfig
-from beta_darts_jax.data.batches import augment, draw_distinct, draw_subsets
-from beta_darts_jax.data.image_set import Preprocessing
-from beta_darts_jax.data.splits import ProxySplit
+from beta_darts_jax.choices import Alpha, primary, softmax_mixture
+from beta_darts_jax.config.search import Diagnostic
 from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status
-from beta_darts_jax.spaces import Supernet
 
 _BLOWN_UP = 20  # An epoch whose loss is this many times that of guessing has diverged.
-
-Data = tuple[jax.Array, jax.Array]
-"""All the training images, as uint8, and their labels."""
-
-
-class Numbers(NamedTuple):
-    """One run's settings that change no shape. They are traced, so runs share a compilation."""
-
-    seed: Any
-    rows_to_stop: Any
-    lambda_max: Any
-    flood_level: Any
-    weight_lr: Any
-    weight_lr_min: Any
-    momentum: Any
-    weight_decay: Any
-    clip_norm: Any
-    clip_mixture: Any
-    alpha_lr: Any
-    alpha_decay: Any
+_DIAGNOSED = {"accuracy": "supernet_accuracy", "hessian": "hessian_eigenvalue"}
 
 
 class ProgramState(NamedTuple):
     search: SearchState
     stopping: StoppingState
-    weight_order: jax.Array
-    """The images that train w, in this epoch's order."""
-    alpha_pool: jax.Array
+    subsets: Subsets
     metrics: dict[str, jax.Array]
-    """The numbers of `Epoch`, with an entry for every epoch."""
+    """The numbers of `Epoch`, with an entry for every epoch; NaN where not measured."""
     alphas: Alpha
     """α after every epoch."""
 
@@ -64,106 +42,81 @@ class ProgramState(NamedTuple):
 class SearchProgram:
     """Everything about a search that decides shapes."""
 
-    supernet: Supernet
-    split: ProxySplit
-    split_in_order: bool
-    preprocessing: Preprocessing
-    batch_size: int
-    epochs: int
-
-    @property
-    def steps_per_epoch(self) -> int:
-        return math.ceil(self.split.weight_images / self.batch_size)
+    method: Method
+    sampler: Sampler
+    diagnostics: tuple[Diagnostic, ...] = ()
 
     @property
     def total_steps(self) -> int:
-        return self.epochs * self.steps_per_epoch
-
-    @property
-    def _rows(self) -> int:
-        return sum(len(group.rows) for group in self.supernet.choices)
-
-    def numbers(self, config: SearchConfig, seed: int) -> Numbers:
-        """The traced settings of one run of a resolved config."""
-        rows = self._rows + 1 if config.stop == "never" else rows_needed(self._rows)[config.stop]
-        others = (np.asarray(getattr(config, name)) for name in Numbers._fields[2:])
-        return Numbers(np.uint32(seed), np.int32(rows), *others)
+        return self.method.epochs * self.sampler.steps_per_epoch
 
     def init(self, numbers: Numbers, data: Data) -> ProgramState:
-        images, _ = data
-        search = self._search(numbers, numbers.weight_lr).init(
-            _key(numbers, "init"), jnp.zeros((self.batch_size, *images.shape[1:]))
+        (images, labels), epochs = data, self.method.epochs
+        search = self.method.search(numbers, self.method.schedule(numbers, 0)).init(
+            key_for(numbers.seed, "init"), jnp.zeros((2, *images.shape[1:]))
         )
-        subsets = draw_subsets(_key(numbers, "split"), len(images), self.split, self.split_in_order)
+        subsets = self.sampler.init(numbers.seed, labels, numbers.shuffle_labels)
         names = (*StepInfo._fields, "weight_lr", "strength", "determined")
-        metrics = {name: jnp.zeros(self.epochs) for name in names}
-        alphas = jax.tree.map(lambda group: jnp.zeros((self.epochs, *group.shape)), search.alpha)
-        return ProgramState(search, init_stopping(search.alpha), *subsets, metrics, alphas)
+        metrics = {name: jnp.zeros(epochs) for name in names}
+        metrics |= {_DIAGNOSED[name]: jnp.full(epochs, jnp.nan, float) for name in self.diagnostics}
+        alphas = jax.tree.map(lambda group: jnp.zeros((epochs, *group.shape)), search.alpha)
+        return ProgramState(search, init_stopping(self._primary(search)), subsets, metrics, alphas)
 
     def step(
         self, state: ProgramState, index: jax.Array, numbers: Numbers, data: Data
     ) -> tuple[ProgramState, jax.Array]:
         """Takes step number `index`; returns the new state and the run's `Status`."""
-        epoch, position = jnp.divmod(index, self.steps_per_epoch)
-        ends_epoch = position == self.steps_per_epoch - 1
-        # The authors' scheduler moves on before each epoch, hence `epoch + 1`.
-        cosine = (1 + jnp.cos(jnp.pi * (epoch + 1) / self.epochs)) / 2
-        weight_lr = numbers.weight_lr_min + (numbers.weight_lr - numbers.weight_lr_min) * cosine
-        strength = numbers.lambda_max * epoch / self.epochs
+        method, steps_per_epoch = self.method, self.sampler.steps_per_epoch
+        epoch, position = jnp.divmod(index, steps_per_epoch)
+        ends_epoch, is_last = position == steps_per_epoch - 1, index == self.total_steps - 1
+        now = method.schedule(numbers, epoch)
+        trains_alpha = method.frozen_epochs == 0 or epoch >= method.frozen_epochs
 
-        order = jax.lax.cond(
-            position == 0,
-            lambda order: jax.random.permutation(_key(numbers, "shuffle", epoch), order),
-            lambda order: order,
-            state.weight_order,
+        subsets, train, valid = self.sampler.draw(state.subsets, numbers.seed, index, data[0])
+        key = key_for(numbers.seed, "noise", index)
+        search, info = method.search(numbers, now).step(
+            state.search, train, valid, now.strength, key, trains_alpha
         )
-        draw_key, valid_key, train_key = jax.random.split(_key(numbers, "step", index), 3)
-        alpha_batch = min(self.batch_size, self.split.alpha_images)
-        valid = self._batch(valid_key, data, draw_distinct(draw_key, state.alpha_pool, alpha_batch))
-        # The last batch is filled up with padding, so that every step has one shape.
-        weight_batch = min(self.batch_size, len(order))
-        slots = position * weight_batch + jnp.arange(weight_batch)
-        images, labels = self._batch(train_key, data, order.take(slots, mode="wrap"))
-        present = slots < len(order)
-        train = images, jnp.where(present, labels, -1)
-        search, info = self._search(numbers, weight_lr).step(state.search, train, valid, strength)
 
-        updated = update_stopping(state.stopping, search.alpha)
-        stopping = optax.tree.where(ends_epoch, updated, state.stopping)
+        updated = update_stopping(state.stopping, self._primary(search))
+        stopping = optax.tree.where(ends_epoch & trains_alpha, updated, state.stopping)
         determined = stopping.determined.sum()
+        needed = jnp.array([self._rows + 1, *rows_needed(self._rows).values()])[numbers.stop]
 
         metrics = dict(state.metrics)
+        train_share = (train[1] >= 0).sum() / self.sampler.split.weight_images
         for name, value in info._asdict().items():
-            share = 1 / self.steps_per_epoch if "valid" in name else present.sum() / len(order)
+            share = 1 / steps_per_epoch if "valid" in name else train_share
             metrics[name] = metrics[name].at[epoch].add(share * value)
-        for name, value in dict(
-            weight_lr=weight_lr, strength=strength, determined=determined
-        ).items():
+        latest = {"weight_lr": now.weight_lr, "strength": now.strength, "determined": determined}
+        if self.diagnostics:
+            is_due = ((epoch + 1) % numbers.diagnose_every == 0) | is_last | (determined >= needed)
+            latest |= self._diagnose(ends_epoch, is_due, search, subsets, valid, now, numbers, data)
+        for name, value in latest.items():
             metrics[name] = metrics[name].at[epoch].set(value)
-        alphas = jax.tree.map(lambda log, now: log.at[epoch].set(now), state.alphas, search.alpha)
+        alphas = jax.tree.map(lambda log, new: log.at[epoch].set(new), state.alphas, search.alpha)
 
-        watched = jax.tree.leaves((info, search.alpha, search.batch_stats))
-        finite = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in watched])).all()
-        ceiling = _BLOWN_UP * math.log(self.supernet.classes)
+        ceiling = _BLOWN_UP * math.log(method.supernet.classes)
         blown_up = ends_epoch & (metrics["train_loss"][epoch] > ceiling)
         status = jnp.select(
-            [~finite | blown_up, index == self.total_steps - 1, determined >= numbers.rows_to_stop],
+            [~is_sound(search, info) | blown_up, is_last, determined >= needed],
             [Status.DIVERGED, Status.FINISHED, Status.STOPPED],
             Status.RUNNING,
         )
-        return ProgramState(search, stopping, order, state.alpha_pool, metrics, alphas), status
+        return ProgramState(search, stopping, subsets, metrics, alphas), status
 
     def summarize(self, state: ProgramState, steps: int, status: Status, seed: int) -> RunResult:
         """The history and outcome held in a state on the host."""
-        sound_steps = steps - (status == Status.DIVERGED)
+        supernet, sound_steps = self.method.supernet, steps - (status == Status.DIVERGED)
         history = []
-        for epoch in range(sound_steps // self.steps_per_epoch):
+        for epoch in range(sound_steps // self.sampler.steps_per_epoch):
             alpha = {name: log[epoch].tolist() for name, log in state.alphas.items()}
+            values = {name: log[epoch].item() for name, log in state.metrics.items()}
             metrics: dict[str, Any] = {
-                name: log[epoch].item() for name, log in state.metrics.items()
+                k: v if math.isfinite(v) else None for k, v in values.items()
             }
             metrics["determined"] = int(metrics["determined"])
-            genotype = self.supernet.derive(alpha)
+            genotype = supernet.derive(alpha)
             history.append(Epoch(epoch=epoch + 1, genotype=genotype, alpha=alpha, **metrics))
         trusted = [] if status == Status.DIVERGED else history
         criteria = {
@@ -172,26 +125,43 @@ class SearchProgram:
             )
             for criterion, needed in rows_needed(self._rows).items()
         }
-        return RunResult(seed, status, criteria, tuple(history))
+        return RunResult(seed, status, criteria, tuple(history), supernet.choices)
 
-    def _search(self, numbers: Numbers, weight_lr: jax.Array) -> Search:
-        weights = weight_optimizer(
-            weight_lr,
-            numbers.flood_level,
-            numbers.momentum,
-            numbers.weight_decay,
-            numbers.clip_norm,
-            numbers.clip_mixture,
-        )
-        alpha = alpha_optimizer(numbers.alpha_lr, numbers.alpha_decay)
-        return bilevel_search(self.supernet, weights, alpha)
+    @property
+    def _rows(self) -> int:
+        return sum(len(group.rows) for group in self.method.supernet.choices if group.primary)
 
-    def _batch(self, key: jax.Array, data: Data, indices: jax.Array) -> Data:
-        images, labels = data
-        return augment(key, images[indices], self.preprocessing), labels[indices]
+    def _primary(self, search: SearchState) -> Alpha:
+        return primary(search.alpha, self.method.supernet.choices)
+
+    def _diagnose(
+        self, ends_epoch: jax.Array, is_due: jax.Array, search: SearchState, subsets: Subsets,
+        valid: Data, now: Schedule, numbers: Numbers, data: Data,
+    ) -> dict[str, jax.Array]:  # fmt: skip
+        supernet = self.method.supernet
+        mixture = softmax_mixture(search.alpha)._replace(auxiliary_skip=now.auxiliary_skip)
+
+        def accuracy(batch: Data) -> jax.Array:
+            run = supernet_pass(supernet, "none", training=False)
+            return run(search.weights, mixture, search.batch_stats, batch).accuracy
+
+        def measure() -> dict[str, jax.Array]:
+            found = {}
+            if "accuracy" in self.diagnostics:
+                found["supernet_accuracy"] = self.sampler.mean_over_pool(accuracy, subsets, data[0])
+            if "hessian" in self.diagnostics:
+                l2 = numbers.alpha_decay * (1 - numbers.decouple_alpha_decay)
+                largest = dominant_eigenvalue(supernet, search, valid, now.auxiliary_skip)
+                found["hessian_eigenvalue"] = largest + l2
+            return found
+
+        skipped = {_DIAGNOSED[name]: jnp.array(jnp.nan, float) for name in self.diagnostics}
+        # Runs side by side share `ends_epoch`, so under `vmap` that test stays a branch.
+        if_due = functools.partial(jax.lax.cond, is_due, measure, lambda: skipped)
+        return jax.lax.cond(ends_epoch, if_due, lambda: skipped)
 
 
-def _key(numbers: Numbers, purpose: str, count: jax.Array | int = 0) -> jax.Array:
-    """Keys depend on the seed and the step alone, so neighbours and interruptions do not matter."""
-    stream = ("init", "split", "shuffle", "step").index(purpose)
-    return jax.random.fold_in(jax.random.fold_in(jax.random.key(numbers.seed), stream), count)
+def is_sound(search: SearchState, info: StepInfo) -> jax.Array:
+    """Whether a step stayed finite. A validation loss that is not would show in α."""
+    watched = info.train_loss, info.gradient_norm, search.alpha, search.batch_stats
+    return jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(watched)])).all()

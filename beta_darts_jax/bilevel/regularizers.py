@@ -1,4 +1,4 @@
-"""The paper's two regularisers. Each works alone, in any training loop."""
+"""The paper's regularisers. Each works alone, in any training loop."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import optax
+from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 
@@ -19,6 +20,16 @@ def beta_decay(alpha: chex.ArrayTree) -> jax.Array:
     """
     rows = [jax.nn.logsumexp(group, axis=-1).ravel() for group in jax.tree.leaves(alpha)]
     return jnp.concatenate(rows).mean()
+
+
+def beta_global(alpha: chex.ArrayTree) -> jax.Array:
+    """Beta-Global (Eq. 28): one logsumexp over all entries of α."""
+    return jax.nn.logsumexp(ravel_pytree(alpha)[0])
+
+
+def beta_zero(alpha: chex.ArrayTree) -> jax.Array:
+    """Beta-Zero (Eq. 29): the mean over all entries of smoothmax(0, α) = log(1 + exp α)."""
+    return jax.nn.softplus(ravel_pytree(alpha)[0]).mean()
 
 
 def flooding(level: ArrayLike) -> optax.GradientTransformationExtraArgs:

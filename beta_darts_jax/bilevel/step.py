@@ -10,17 +10,15 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
+from beta_darts_jax.bilevel.hypergradients import Hypergradient, Problem, first_order
+from beta_darts_jax.bilevel.passes import Batch, Pass, WeightLoss, supernet_pass
+from beta_darts_jax.bilevel.perturbations import Beta, Perturbation
 from beta_darts_jax.bilevel.regularizers import beta_decay
-from beta_darts_jax.choices import Alpha, Mixture, init_alpha, softmax_mixture
-from beta_darts_jax.layers.backend import with_run_batching
+from beta_darts_jax.bilevel.relaxations import Relaxation
+from beta_darts_jax.choices import Alpha, Path, Selection, init_alpha, primary, softmax_mixture
+from beta_darts_jax.errors import UserError
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.spaces.supernet import Supernet
-
-Batch = tuple[ArrayLike, ArrayLike]
-"""Normalised images [batch, height, width, channels] and integer labels [batch].
-
-The label −1 marks padding, which counts in neither the loss nor the batch statistics.
-"""
 
 
 class SearchState(NamedTuple):
@@ -36,17 +34,18 @@ class StepInfo(NamedTuple):
 
     train_loss: jax.Array
     train_accuracy: jax.Array
-    valid_loss: jax.Array
-    valid_accuracy: jax.Array
     gradient_norm: jax.Array
-    """Over w and the mixing weights, before clipping."""
+    """Over w and any mixing weights, before clipping."""
+    valid_loss: jax.Array
+    """NaN, like the accuracy, if α was not trained."""
+    valid_accuracy: jax.Array
 
 
 class Search(NamedTuple):
     init: Callable[[jax.Array, ArrayLike], SearchState]
     """`init(key, images)`; only the shape of `images` matters."""
     step: Callable[..., tuple[SearchState, StepInfo]]
-    """`step(state, train, valid, strength=0.0)`, where `strength` is the regulariser's λ."""
+    """`step(state, train, valid, strength=0.0, key=None, train_alpha=True)`; `strength` is λ."""
 
 
 def bilevel_search(
@@ -54,45 +53,130 @@ def bilevel_search(
     weight_optimizer: optax.GradientTransformation,
     alpha_optimizer: optax.GradientTransformation,
     regularizer: Callable[[Alpha], jax.Array] = beta_decay,
+    *,
+    relaxation: Relaxation | None = None,
+    perturbation: Perturbation | None = None,
+    hypergradient: Hypergradient = first_order,
+    weight_loss: WeightLoss | None = None,
+    auxiliary_skip: ArrayLike = 0.0,
+    weights_first: bool = False,
 ) -> Search:
     """Returns `init` and `step`. A step updates α on `valid`, then w on `train` with the new α.
 
-    Both optimisers are offered `value`, their batch's cross-entropy. That of w is also offered
-    `mixture_gradient`, the gradient with respect to softmax(α).
+    Both optimisers are offered `value`, their batch's loss. That of w is also offered
+    `mixture_gradient`, the gradient with respect to the mixing weights.
+
+    Args:
+        relaxation: Takes the place of softmax(α).
+        perturbation: Moves the mixing weights for the update of w.
+        hypergradient: `first_order` or `second_order`.
+        weight_loss: Takes the place of the cross-entropy for w.
+        auxiliary_skip: The weight of one more skip connection on every edge of a mixture.
+        weights_first: Update w, then α.
     """
     weight_chain = optax.with_extra_args_support(weight_optimizer)
     alpha_chain = optax.with_extra_args_support(alpha_optimizer)
+    groups = supernet.choices
 
     def init(key: jax.Array, images: ArrayLike) -> SearchState:
         weights, alpha, batch_stats = _init_variables(supernet, key, images)
         optimizer_states = weight_chain.init(weights), alpha_chain.init(alpha)
         return SearchState(weights, alpha, batch_stats, *optimizer_states)
 
-    def step(
-        state: SearchState, train: Batch, valid: Batch, strength: ArrayLike = 0.0
-    ) -> tuple[SearchState, StepInfo]:
-        weights, alpha, batch_stats, weight_opt, alpha_opt = state
+    def select(key: Any, alpha: Alpha) -> Selection:
+        plain = softmax_mixture(alpha)
+        selection = relaxation(key, primary(alpha, groups)) if relaxation else plain
+        if not isinstance(selection, Path):
+            selection = selection._replace(auxiliary_skip=auxiliary_skip)
+        return selection._replace(weights=plain.weights | selection.weights)
 
-        mixture, to_alpha = jax.vjp(softmax_mixture, alpha)
-        (valid_loss, (valid_accuracy, batch_stats)), mixture_gradient = _gradient(supernet, 1)(
-            weights, mixture, batch_stats, valid
-        )
-        (gradient,) = to_alpha(mixture_gradient)
-        gradient = optax.tree.add_scale(gradient, strength, jax.grad(regularizer)(alpha))
-        updates, alpha_opt = alpha_chain.update(gradient, alpha_opt, alpha, value=valid_loss)
-        alpha = optax.apply_updates(alpha, updates)
+    def update_alpha(
+        state: SearchState, train: Batch, valid: Batch, strength: ArrayLike, key: Any
+    ) -> tuple[SearchState, Any]:
+        def rows_of(alpha: Alpha) -> tuple[Beta, Selection]:
+            selection = select(key, alpha)
+            return selection.weights, selection
 
-        (train_loss, (train_accuracy, batch_stats)), gradients = _gradient(supernet, (0, 1))(
-            weights, softmax_mixture(alpha), batch_stats, train
+        def run(batch: Batch, loss: WeightLoss | None, weights: Any, gradients: Any) -> Pass:
+            function = supernet_pass(supernet, gradients, loss)
+            return function(weights, selection, state.batch_stats, batch)
+
+        def look_ahead(gradient: optax.Updates, value: jax.Array) -> optax.Updates:
+            arguments = gradient, state.weight_opt, state.weights
+            return weight_chain.update(*arguments, value=value, look_ahead=True)[0]
+
+        _, to_alpha, selection = jax.vjp(rows_of, state.alpha, has_aux=True)
+        levels = functools.partial(run, train, weight_loss), functools.partial(run, valid, None)
+        result = hypergradient(Problem(*levels, look_ahead), state.weights)
+        (gradient,) = to_alpha(result.selection_gradient)
+        penalty = jax.grad(lambda alpha: regularizer(primary(alpha, groups)))(state.alpha)
+        gradient = optax.tree.add_scale(gradient, strength, penalty)
+        updates, alpha_opt = alpha_chain.update(
+            gradient, state.alpha_opt, state.alpha, value=result.objective
         )
+        alpha = optax.apply_updates(state.alpha, updates)
+        state = state._replace(alpha=alpha, alpha_opt=alpha_opt, batch_stats=result.batch_stats)
+        return state, (result.cross_entropy, result.accuracy)
+
+    def perturb(key: Any, state: SearchState, selection: Selection, train: Batch) -> Selection:
+        def moved_to(beta: Beta) -> Selection:
+            return selection._replace(weights=selection.weights | beta)
+
+        def loss_and_gradient(beta: Beta) -> tuple[jax.Array, Beta]:
+            run = supernet_pass(supernet, "selection", weight_loss, training=False)
+            result = run(state.weights, moved_to(beta), state.batch_stats, train)
+            return result.objective, primary(result.selection_gradient, groups)
+
+        if perturbation is None:
+            return selection
+        if isinstance(selection, Path):
+            raise UserError("A perturbation needs a mixture, and this relaxation gives a path.")
+        return moved_to(perturbation(key, primary(selection.weights, groups), loss_and_gradient))
+
+    def update_weights(state: SearchState, train: Batch, keys: Any) -> tuple[SearchState, Any]:
+        selection = perturb(keys[1], state, select(keys[0], state.alpha), train)
+        run = supernet_pass(supernet, "all", weight_loss)
+        result = run(state.weights, selection, state.batch_stats, train)
+        mixture_gradient = () if isinstance(selection, Path) else result.selection_gradient
         updates, weight_opt = weight_chain.update(
-            gradients[0], weight_opt, weights, value=train_loss, mixture_gradient=gradients[1]
+            result.weight_gradient,
+            state.weight_opt,
+            state.weights,
+            value=result.objective,
+            mixture_gradient=mixture_gradient,
         )
-        weights = optax.apply_updates(weights, updates)
+        weights = optax.apply_updates(state.weights, updates)
+        state = state._replace(
+            weights=weights, weight_opt=weight_opt, batch_stats=result.batch_stats
+        )
+        norm = optax.tree.norm((result.weight_gradient, mixture_gradient))
+        return state, (result.cross_entropy, result.accuracy, norm)
 
-        norm = optax.tree.norm(gradients)
-        info = StepInfo(train_loss, train_accuracy, valid_loss, valid_accuracy, norm)
-        return SearchState(weights, alpha, batch_stats, weight_opt, alpha_opt), info
+    def step(
+        state: SearchState,
+        train: Batch,
+        valid: Batch,
+        strength: ArrayLike = 0.0,
+        key: jax.Array | None = None,
+        train_alpha: ArrayLike = True,
+    ) -> tuple[SearchState, StepInfo]:
+        if key is None and (relaxation or perturbation):
+            raise UserError("This method draws random numbers; give `step` a new key each time.")
+        alpha_key, *weight_keys = [None] * 3 if key is None else jax.random.split(key, 3)
+
+        def alpha_level(state: SearchState) -> tuple[SearchState, Any]:
+            update = functools.partial(update_alpha, state, train, valid, strength, alpha_key)
+            if train_alpha is True:
+                return update()
+            return jax.lax.cond(train_alpha, update, lambda: (state, (jnp.nan, jnp.nan)))
+
+        if weights_first:
+            state, of_train = update_weights(state, train, weight_keys)
+            state, of_valid = alpha_level(state)
+        else:
+            state, of_valid = alpha_level(state)
+            state, of_train = update_weights(state, train, weight_keys)
+        return state, StepInfo(*of_train, *of_valid)
 
     return Search(init, step)
 
@@ -101,23 +185,8 @@ def bilevel_search(
 def _init_variables(supernet: Supernet, key: jax.Array, images: jax.Array) -> tuple[Any, ...]:
     weight_key, alpha_key = jax.random.split(key)
     alpha = init_alpha(alpha_key, supernet.choices)
-    variables = supernet.init(
+    # Only shapes matter here, and the plain form compiles no kernels.
+    variables = supernet.clone(form="plain").init(
         weight_key, images, softmax_mixture(alpha), Mode(False, jnp.ones(len(images)))
     )
     return variables["params"], alpha, variables["batch_stats"]
-
-
-@functools.lru_cache(maxsize=16)
-def _gradient(supernet: Supernet, argnums: int | tuple[int, ...]) -> Callable[..., Any]:
-    """The supernet's loss and its gradient, kept so that steps share one trace of them."""
-
-    def loss(weights: Any, mixture: Mixture, batch_stats: Any, batch: Batch) -> tuple[Any, Any]:
-        images, labels = map(jnp.asarray, batch)
-        variables = {"params": weights, "batch_stats": batch_stats}
-        mode = Mode(True, (labels >= 0).astype(float))
-        logits, updated = supernet.apply(variables, images, mixture, mode, mutable="batch_stats")
-        losses = optax.softmax_cross_entropy_with_integer_labels(logits, jnp.maximum(labels, 0))
-        accuracy = ((logits.argmax(-1) == labels) * mode.shares).sum()
-        return (losses * mode.shares).sum(), (accuracy, updated["batch_stats"])
-
-    return with_run_batching(jax.value_and_grad(loss, argnums, has_aux=True))

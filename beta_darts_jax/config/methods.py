@@ -1,19 +1,131 @@
 """Methods as named presets of the one bi-level step."""
 
-import dataclasses
+import math
+from typing import Any, Literal
 
+from beta_darts_jax.errors import UserError
 
-@dataclasses.dataclass(frozen=True)
-class Method:
-    """Which regularisers are on when their strengths are left unset."""
+Relaxation = Literal["softmax", "gumbel", "hard-gumbel"]
+Perturbation = Literal["none", "random", "adversarial"]
+Hypergradient = Literal["first-order", "second-order"]
+Level = Literal["alpha", "weights"]
+LambdaSchedule = Literal["rising", "constant", "falling"]
+REGULARIZERS = ("beta-decay", "beta-global", "beta-zero")
 
-    beta_decay: bool = False
-    flooding: bool = False
+Settings = dict[str, Any]
 
-
-METHODS = {
-    "darts": Method(),
-    "darts-flooding": Method(flooding=True),
-    "beta-darts": Method(beta_decay=True),
-    "beta-darts++": Method(beta_decay=True, flooding=True),
+DARTS: Settings = {
+    "regularizer": "beta-decay",
+    "lambda_min": 0.0,
+    "lambda_schedule": "rising",
+    "relaxation": "softmax",
+    "perturbation": "none",
+    "hypergradient": "first-order",
+    "channel_groups": 1,
+    "auxiliary_skip": 0.0,
+    "first_update": "alpha",
+    "frozen_share": 0.0,
+    "weight_decay": 3e-4,
 }
+"""The base step. λ is 0 unless a method or the user names a regulariser."""
+
+_BETA: Settings = {"regularizer": "beta-decay"}
+_FLOODING: Settings = {"floods": True}
+_RDARTS: Settings = {"weight_decay": 81e-4}
+METHODS: dict[str, Settings] = {
+    "darts": {},
+    "darts-second-order": {"hypergradient": "second-order"},
+    "darts-flooding": _FLOODING,
+    "beta-darts": _BETA,
+    "beta-darts++": _BETA | _FLOODING,
+    "rdarts-l2": _RDARTS,
+    "sdarts-rs": {"perturbation": "random"},
+    "sdarts-adv": {"perturbation": "adversarial"},
+    "snas": {"relaxation": "gumbel"},
+    "beta-rdarts-l2": _BETA | _RDARTS,
+    "beta-sdarts-rs": _BETA | {"perturbation": "random"},
+    "beta-snas": _BETA | {"relaxation": "gumbel"},
+    "gdas": {"relaxation": "hard-gumbel", "first_update": "weights"},
+    "pc-darts": {"channel_groups": 4, "frozen_share": 0.3},
+    "darts-minus": {"auxiliary_skip": 1.0},
+}
+
+
+def with_preset(given: Settings) -> Settings:
+    """`given`, with its method's values for those that are None. The flood level is left."""
+    preset = METHODS[given["method"]]
+    own = preset | {name: value for name, value in given.items() if value is not None}
+    merged = DARTS | own
+    defaults = {"lambda_max": 5.0 if merged["relaxation"] == "gumbel" else 50.0}
+    if "regularizer" not in own:
+        defaults["lambda_max"] = 0.0
+    if merged["relaxation"] != "softmax":
+        end = 1.0 if merged["relaxation"] == "gumbel" else 0.1
+        defaults |= {"temperature_start": 10.0, "temperature_end": end}
+    if merged["perturbation"] != "none":
+        defaults |= {"epsilon_start": 0.03, "epsilon_end": 0.3}
+    merged = defaults | merged
+    return {name: merged.get(name) for name in given}
+
+
+def without_effect(given: Settings) -> dict[str, str]:
+    """The given settings that this method has no use for, and what each of them needs."""
+    full = with_preset(given)
+    needs: dict[str, str] = {}
+    if full["relaxation"] == "softmax":
+        needs |= dict.fromkeys(("temperature_start", "temperature_end"), "a Gumbel relaxation")
+    if full["perturbation"] == "none":
+        needs |= dict.fromkeys(("epsilon_start", "epsilon_end"), "a perturbation")
+    if not full["lambda_max"]:
+        needs |= dict.fromkeys(("lambda_min", "lambda_schedule"), "a lambda_max above 0")
+    if full["lambda_schedule"] == "constant":
+        needs["lambda_min"] = "a rising or falling lambda_schedule"
+    return {
+        name: need for name, need in needs.items() if given[name] not in (None, DARTS.get(name))
+    }
+
+
+def resolve_method(given: Settings) -> Settings:
+    """`with_preset`, checked, and spelled so that equal methods have equal settings."""
+    for name, need in without_effect(given).items():
+        raise UserError(f"{name} has no effect on {given['method']}, because it needs {need}.")
+    full = with_preset(given)
+    _refuse_conflicts(full)
+    if not full["lambda_max"]:
+        full["regularizer"] = DARTS["regularizer"]
+    elif full["lambda_min"] == full["lambda_max"]:
+        full |= {"lambda_schedule": "constant", "lambda_min": 0.0}
+    if full["relaxation"] == "hard-gumbel":
+        full["clip_mixture"] = False  # A path has no mixing weights.
+    return full
+
+
+def default_flood_level(method: str, only_shallower: bool, chance_loss: float) -> float:
+    # The paper's levels are for ten classes; with fewer they would exceed the chance loss.
+    scale = min(1.0, chance_loss / math.log(10))
+    return round(("floods" in METHODS[method]) * (0.5 if only_shallower else 1.0) * scale, 2)
+
+
+def _refuse_conflicts(full: Settings) -> None:
+    if full["relaxation"] == "hard-gumbel":
+        for name, off in dict(perturbation="none", auxiliary_skip=0, derivation="argmax").items():
+            if full[name] != off:
+                raise UserError(
+                    f"{name} is {full[name]!r}, which needs a mixture of operations, but GDAS "
+                    "(the hard-gumbel relaxation) runs one on each edge; drop one of the two."
+                )
+    if full["auxiliary_skip"] and full["channel_groups"] > 1:
+        raise UserError(
+            "auxiliary_skip (DARTS-) and channel_groups (PC-DARTS) each replace the edge; "
+            "drop one of the two."
+        )
+    if full["channels"] % full["channel_groups"]:
+        raise UserError(
+            f"channels is {full['channels']}, which PC-DARTS cannot divide into "
+            f"{full['channel_groups']} channel_groups; use a multiple."
+        )
+    if full["lambda_min"] > full["lambda_max"]:
+        raise UserError(
+            f"lambda_min ({full['lambda_min']}) exceeds lambda_max ({full['lambda_max']}); for a "
+            "λ that falls, swap them and set lambda_schedule to falling."
+        )

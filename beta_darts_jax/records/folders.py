@@ -10,11 +10,12 @@ from typing import Any
 
 import filelock
 
+from beta_darts_jax.config.search import OFF, SAMPLE
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.atomic import write_atomically
-from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status
-
-FORMAT = 1
+from beta_darts_jax.genotypes.choice_group import ChoiceGroup
+from beta_darts_jax.records.files import FORMAT, reading, reading_versioned, to_json
+from beta_darts_jax.records.results import Decision, Epoch, Firing, Projection, RunResult, Status
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,19 +31,29 @@ class Identity:
         return hashlib.sha256(facts.encode()).hexdigest()[:8]
 
     def differences(self, other: "Identity") -> list[str]:
+        ours, theirs = OFF | self.settings, OFF | other.settings
         found = [
-            f"{name} {self.settings.get(name)}, not {other.settings.get(name)}"
-            for name in self.settings | other.settings
-            if self.settings.get(name) != other.settings.get(name)
+            f"{name} {ours.get(name)}, not {theirs.get(name)}"
+            for name in ours | theirs
+            if ours.get(name) != theirs.get(name)
         ]
         if self.data["fingerprint"] != other.data["fingerprint"]:
             found.insert(0, f"other images, from {self.data['name']}")
         return found
 
+    def describe_data(self) -> str:
+        name, (_, height, width, _) = self.data["name"], self.data["shape"]
+        for_weights, for_alpha = self.data["weight_images"], self.data["alpha_images"]
+        text = name + " (the bundled 2% of CIFAR-10)" * (name == SAMPLE)
+        text += f": {for_weights:,} images for w, {for_alpha:,} for α, at {height}×{width}"
+        if min(for_weights, for_alpha) < (batch_size := self.settings["batch_size"]):
+            text += f"; with fewer than {batch_size}, a batch is all of them"
+        return text
+
 
 @dataclasses.dataclass(frozen=True)
-class RunFolder:
-    """One seed's files: `run.json`, `history.jsonl`, `result.json` and `checkpoints/`."""
+class Folder:
+    """Where the driver keeps one run of a program."""
 
     path: Path
 
@@ -54,16 +65,43 @@ class RunFolder:
     def has_result(self) -> bool:
         return (self.path / "result.json").exists()
 
+    def write(self, result: Any) -> None:
+        """Writes the result, if the run has ended."""
+        if result.status != Status.RUNNING:
+            write_atomically(self.path / "result.json", to_json(result.outcome(), indent=2))
+
+
+class ProjectionFolder(Folder):
+    """DARTS+PT's `result.json` and `checkpoints/`."""
+
+    def read(self) -> Projection:
+        with reading(self.path / "result.json") as text:
+            outcome = json.loads(text)
+            decisions = tuple(Decision(**each) for each in outcome["decisions"])
+            return Projection(Status[outcome["status"].upper()], outcome["genotype"], decisions)
+
+
+class RunFolder(Folder):
+    """One seed's files: `run.json`, `history.jsonl`, `result.json` and `checkpoints/`."""
+
+    def projection(self, tuning_epochs: int) -> ProjectionFolder:
+        return ProjectionFolder(self.path / f"projection-{tuning_epochs}")
+
+    def projections(self) -> list[int]:
+        """The tuning epochs of those that have ended."""
+        names = (path.parent.name for path in self.path.glob("projection-*/result.json"))
+        return sorted(int(tail) for name in names if (tail := name[11:]).isdecimal())
+
     @property
     def has_figures(self) -> bool:
         return (self.path / "beta.png").exists()
 
     def manifest(self) -> dict[str, Any]:
-        with self._reading_manifest() as manifest:
+        with reading_versioned(self.path / "run.json") as manifest:
             return manifest
 
     def identity(self) -> Identity:
-        with self._reading_manifest() as manifest:
+        with reading_versioned(self.path / "run.json") as manifest:
             return Identity(manifest["settings"], manifest["data"])
 
     def begin(self, identity: Identity, description: dict[str, Any], start: dict[str, Any]) -> None:
@@ -73,36 +111,36 @@ class RunFolder:
         manifest = fresh if is_new else self.manifest()
         manifest["starts"].append(start)
         self.path.mkdir(exist_ok=True)
-        write_atomically(self.path / "run.json", _json(manifest, indent=2))
+        write_atomically(self.path / "run.json", to_json(manifest, indent=2))
 
     def write(self, result: RunResult) -> None:
         """Writes the history so far and then, if the run has ended, its result."""
-        lines = (_json(dataclasses.asdict(epoch)) for epoch in result.history)
+        lines = (to_json(vars(epoch)) for epoch in result.history)
         write_atomically(self.path / "history.jsonl", "".join(lines))
-        if result.status != Status.RUNNING:
-            write_atomically(self.path / "result.json", _json(result.outcome(), indent=2))
+        super().write(result)
 
-    def read(self) -> RunResult:
-        """The result of a run that has ended."""
-        with _reading(self.path / "history.jsonl") as text:
-            history = tuple(Epoch(**json.loads(line)) for line in text.splitlines())
-        with _reading(self.path / "result.json") as text:
+    def read(self, projection: int | None = None) -> RunResult:
+        """The result, or the history so far. `projection` asks for DARTS+PT's cell."""
+        with reading_versioned(self.path / "run.json") as manifest:
+            seed, choices = manifest["seed"], tuple(map(_choice_group, manifest["choices"]))
+        has_ended, history = self.has_result, tuple[Epoch, ...]()
+        if has_ended or (self.path / "history.jsonl").exists():
+            with reading(self.path / "history.jsonl") as text:
+                history = tuple(Epoch(**json.loads(line)) for line in text.splitlines())
+        if not has_ended:
+            return RunResult(seed, Status.RUNNING, {}, history, choices)
+        with reading(self.path / "result.json") as text:
             outcome = json.loads(text)
             criteria = {int(k): v and Firing(**v) for k, v in outcome["criteria"].items()}
             if outcome["epochs"] != len(history):
                 raise ValueError(f"it has {outcome['epochs']} epochs, the history {len(history)}")
-            return RunResult(outcome["seed"], Status[outcome["status"].upper()], criteria, history)
-
-    @contextlib.contextmanager
-    def _reading_manifest(self) -> Iterator[dict[str, Any]]:
-        with _reading(self.path / "run.json") as text:
-            manifest = json.loads(text)
-            if manifest["format"] != FORMAT:
-                raise UserError(
-                    f"{self.path} has format {manifest['format']}, and this version reads "
-                    f"{FORMAT}; upgrade beta-darts-jax."
-                )
-            yield manifest
+            run = RunResult(seed, Status[outcome["status"].upper()], criteria, history, choices)
+        if projection is None or run.status == Status.DIVERGED:
+            return run
+        folder = self.projection(projection)
+        found = folder.read() if folder.has_result else Projection(Status.RUNNING, None, ())
+        status = run.status if found.status == Status.FINISHED else found.status
+        return dataclasses.replace(run, status=status, projection=found)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,6 +149,10 @@ class SearchFolder:
 
     def run(self, seed: int) -> RunFolder:
         return RunFolder(self.path / f"seed-{seed}")
+
+    def runs(self) -> list[RunFolder]:
+        """Those that have begun."""
+        return [RunFolder(path.parent) for path in sorted(self.path.glob("seed-*/run.json"))]
 
     def check(self, identity: Identity) -> None:
         """Refuses a folder that holds anything in the way of this search. Writes nothing."""
@@ -144,17 +186,6 @@ class SearchFolder:
             lock.release()
 
 
-def _json(value: object, indent: int | None = None) -> str:
-    return json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False, default=str) + "\n"
-
-
-@contextlib.contextmanager
-def _reading(path: Path) -> Iterator[str]:
-    try:
-        yield path.read_text("utf-8-sig")
-    except UserError:
-        raise
-    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-        raise UserError(
-            f"{path} is missing or damaged ({error!r:.100}); restore it, or choose another --out."
-        ) from error
+def _choice_group(record: dict[str, Any]) -> ChoiceGroup:
+    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in record.items()}
+    return ChoiceGroup(**fields)

@@ -3,6 +3,8 @@
 import dataclasses
 import enum
 
+from beta_darts_jax.genotypes.choice_group import ChoiceGroup
+
 AlphaRows = dict[str, list[list[float]]]
 
 
@@ -25,14 +27,18 @@ class Epoch:
     genotype: str
     train_loss: float
     train_accuracy: float
-    valid_loss: float
-    valid_accuracy: float
+    valid_loss: float | None
+    """None, like the accuracy, while α is frozen."""
+    valid_accuracy: float | None
     gradient_norm: float
     weight_lr: float
     strength: float
     """λ."""
     determined: int
     """The rows of α whose spread has stopped growing."""
+    supernet_accuracy: float | None = None
+    """On all of α's images, with running statistics."""
+    hessian_eigenvalue: float | None = None
     alpha: AlphaRows
 
 
@@ -45,6 +51,28 @@ class Firing:
 
 
 @dataclasses.dataclass(frozen=True)
+class Decision:
+    """One row of α as DARTS+PT fixed it."""
+
+    row: str
+    option: str
+    accuracies: dict[str, float]
+    """The supernet's, without each option in turn."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Projection:
+    """DARTS+PT's derivation from one finished search."""
+
+    status: Status
+    genotype: str | None
+    decisions: tuple[Decision, ...]
+
+    def outcome(self) -> dict[str, object]:
+        return dataclasses.asdict(self) | {"status": str(self.status)}
+
+
+@dataclasses.dataclass(frozen=True)
 class RunResult:
     """One seed's search."""
 
@@ -52,6 +80,9 @@ class RunResult:
     status: Status
     criteria: dict[int, Firing | None]
     history: tuple[Epoch, ...] = dataclasses.field(repr=False)
+    choices: tuple[ChoiceGroup, ...] = dataclasses.field(repr=False)
+    projection: Projection | None = None
+    """Where it was asked for. It then supplies the genotype."""
 
     @property
     def epochs(self) -> int:
@@ -60,6 +91,8 @@ class RunResult:
     @property
     def genotype(self) -> str | None:
         """The found cell. A diverged run has none."""
+        if self.projection:
+            return self.projection.genotype
         return self.history[-1].genotype if self._has_answer else None
 
     @property
@@ -82,4 +115,4 @@ class RunResult:
                 str(criterion): firing and dataclasses.asdict(firing)
                 for criterion, firing in self.criteria.items()
             },
-        }
+        } | ({"projection": self.projection.outcome()} if self.projection else {})

@@ -1,21 +1,22 @@
 """Runs a program for many seeds: groups them, shows progress, saves and resumes."""
 
-import concurrent.futures
 import contextlib
 import dataclasses
 import gc
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
+from tqdm import tqdm
 
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.layers.backend import runs_take_turns
 from beta_darts_jax.progress import progress_bar
-from beta_darts_jax.records.folders import RunFolder
+from beta_darts_jax.records.folders import Folder
 from beta_darts_jax.records.results import Status
 from beta_darts_jax.runs import checkpoints, environment
 from beta_darts_jax.runs.loop import Program, RunState, advance, start
@@ -30,9 +31,12 @@ TakeSteps = Callable[[RunState, int, int], RunState]
 
 @dataclasses.dataclass(frozen=True)
 class Run:
+    name: str
     seed: int
     numbers: Any
-    folder: RunFolder
+    folder: Folder
+    inherit: Callable[[Any], Any] = lambda state: state
+    """Completes the program's initial state with what an earlier phase left."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,18 +46,24 @@ class Driver:
     """On the device."""
     checkpoint_seconds: float = 60.0
     max_parallel: int | None = None
+    _compiled: dict[object, Any] = dataclasses.field(default_factory=dict, init=False)
 
     def run(self, runs: Sequence[Run]) -> None:
         """Takes each run from its checkpoint, or from the start, to its result."""
-        width = self._width(runs)
-        for first in range(0, len(runs), width):
-            group = runs[first : first + width]
-            while group:
-                group = self._run_group(group)
+        if not runs:
+            return
+        total = len(runs) * self.program.total_steps
+        with progress_bar("Compiling", total=total, unit="step") as bar:
+            width = self._width(runs)
+            for first in range(0, len(runs), width):
+                group = self._run_group(runs[first : first + width], width, bar)
+                while group:
+                    bar.total += len(group) * self.program.total_steps
+                    group = self._run_group(group, len(group), bar)
 
     def _width(self, runs: Sequence[Run]) -> int:
         """How many runs fit in memory together, in groups of nearly equal size."""
-        width = min(len(runs), self.max_parallel or len(runs))
+        width = min(len(runs), self.max_parallel or (1 if runs_take_turns() else len(runs)))
         if width > 1:
             leaves = jax.tree.leaves(self._abstract_state(runs[0]))
             needed = _STATE_COPIES * sum(leaf.size * leaf.dtype.itemsize for leaf in leaves)
@@ -61,48 +71,55 @@ class Driver:
             if runs_take_turns():
                 budget /= 2  # The runs share one set of activations, which gets the other half.
             else:
-                needed += _working_bytes(self._lower(runs[:1]).compile())
+                needed += _working_bytes(self._compile(runs[0], 1)[1])
             width = int(np.clip(budget // needed, 1, width))
         return math.ceil(len(runs) / math.ceil(len(runs) / width))
 
-    def _run_group(self, group: Sequence[Run]) -> list[Run]:
+    def _run_group(self, group: Sequence[Run], lanes: int, bar: tqdm) -> list[Run]:
         """Advances runs together; returns those that should go on in a new group."""
-        label = f"Seed{'s' * (len(group) > 1)} {', '.join(str(run.seed) for run in group):.30}"
-        with progress_bar(f"{label}: compiling", bar_format="{desc}", leave=False):
-            states, take_steps = self.prepare(group)
+        states, take_steps = self.prepare(group, lanes)
+        bar.set_description(group[0].name + f" and {len(group) - 1} more" * (len(group) > 1), False)
+        bar.total -= _steps_taken(states, group)
+        bar.unpause()  # Compiling does not count towards the rate.
 
         step, stride, saved_at = _next_step(states), 1, time.monotonic()
-        with progress_bar(label, total=self.program.total_steps, initial=step, unit="step") as bar:
-            try:
-                while _keeps_group(states):
-                    began, running = time.monotonic(), _running(states).sum()
-                    states = take_steps(states, step, step + stride)
-                    now, step = time.monotonic(), _next_step(states)
-                    bar.update(step - bar.n)
-                    target = min(_DISPATCH_SECONDS, self.checkpoint_seconds)
-                    stride = max(1, min(20 * stride, round(stride * target / (now - began))))
-                    if now - saved_at >= self.checkpoint_seconds:
-                        self._save(group, states)
-                        saved_at = time.monotonic()
-                    elif _running(states).sum() < running:
-                        self._save(group, states, only_ended=True)
-            except KeyboardInterrupt:
-                self._save(group, states)
-                raise
+        try:
+            while _keeps_group(_running(states)[: len(group)]):
+                began, running = time.monotonic(), _running(states).sum()
+                taken = _steps_taken(states, group)
+                states = take_steps(states, step, step + stride)
+                now, step = time.monotonic(), _next_step(states)
+                bar.update(_steps_taken(states, group) - taken)
+                target = min(_DISPATCH_SECONDS, self.checkpoint_seconds)
+                stride = max(1, min(20 * stride, round(stride * target / (now - began))))
+                if now - saved_at >= self.checkpoint_seconds:
+                    self._save(group, states)
+                    saved_at = time.monotonic()
+                elif _running(states).sum() < running:
+                    self._save(group, states, only_ended=True)
+        except KeyboardInterrupt:
+            self._save(group, states)
+            raise
         self._save(group, states)
+        bar.total -= len(group) * self.program.total_steps - _steps_taken(states, group)
         return [run for run in group if not run.folder.has_result]
 
-    def prepare(self, group: Sequence[Run]) -> tuple[RunState, TakeSteps]:
-        """The group's stacked states, and the compiled `take_steps(states, first, stop)`."""
-        with _without_garbage_collection(), concurrent.futures.ThreadPoolExecutor(1) as pool:
-            # One core compiles the initialisation while the other traces the steps.
-            begin = pool.submit(start.lower(self.program, group[0].numbers, self.data).compile)
-            like = self._abstract_state(group[0])
-            saved = [checkpoints.load(run.folder.checkpoints, like) for run in group]
-            compiled = self._lower(group).compile()
-        pairs = zip(saved, group, strict=True)
-        states = _stack([state or begin.result()(run.numbers, self.data) for state, run in pairs])
-        numbers = _stack([run.numbers for run in group])
+    def prepare(self, group: Sequence[Run], lanes: int) -> tuple[RunState, TakeSteps]:
+        """The group's stacked states, and the compiled `take_steps(states, first, stop)`.
+
+        Spare lanes hold ended runs, so that a short last group needs no compilation of its own.
+        """
+        begin, compiled = self._compile(group[0], lanes)
+        like = self._abstract_state(group[0])
+
+        def initial(run: Run) -> RunState:
+            fresh = begin.result()(run.numbers, self.data)
+            return fresh._replace(program=run.inherit(fresh.program))
+
+        own = [checkpoints.load(run.folder.checkpoints, like) or initial(run) for run in group]
+        spare = [own[0]._replace(status=np.int32(Status.FINISHED))] * (lanes - len(group))
+        states = _stack(own + spare)
+        numbers = _stack([run.numbers for run in group] + [group[0].numbers] * len(spare))
         needed, free = _working_bytes(compiled), environment.free_bytes()
         if needed > free:
             raise UserError(
@@ -120,16 +137,26 @@ class Driver:
     def _abstract_state(self, run: Run) -> RunState:
         return start.eval_shape(self.program, run.numbers, self.data)
 
-    def _lower(self, group: Sequence[Run]) -> jax.stages.Lowered:
+    def _compile(self, run: Run, lanes: int) -> tuple[Future[Any], jax.stages.Compiled]:
+        """The initialisation and the loop. One core compiles the first while the other traces."""
+        with _without_garbage_collection(), ThreadPoolExecutor(1) as pool:
+            if "start" not in self._compiled:
+                lowered = start.lower(self.program, run.numbers, self.data)
+                self._compiled["start"] = pool.submit(lowered.compile)
+            if lanes not in self._compiled:
+                self._compiled[lanes] = self._lower(run, lanes).compile()
+        return self._compiled["start"], self._compiled[lanes]
+
+    def _lower(self, run: Run, lanes: int) -> jax.stages.Lowered:
         def stacked(leaf: Any) -> jax.ShapeDtypeStruct:
             dtype = jax.dtypes.canonicalize_dtype(leaf.dtype)
-            return jax.ShapeDtypeStruct((len(group), *leaf.shape), dtype)
+            return jax.ShapeDtypeStruct((lanes, *leaf.shape), dtype)
 
-        states, numbers = jax.tree.map(stacked, (self._abstract_state(group[0]), group[0].numbers))
+        states, numbers = jax.tree.map(stacked, (self._abstract_state(run), run.numbers))
         return advance.lower(self.program, states, numbers, self.data, np.int32(0), np.int32(0))
 
     def _save(self, group: Sequence[Run], states: RunState, only_ended: bool = False) -> None:
-        for lane, (run, running) in enumerate(zip(group, _running(states), strict=True)):
+        for lane, (run, running) in enumerate(zip(group, _running(states), strict=False)):
             if run.folder.has_result or (only_ended and running):
                 continue
             state = jax.tree.map(lambda x, lane=lane: np.asarray(x)[lane, ...], states)
@@ -169,7 +196,10 @@ def _next_step(states: RunState) -> int:
     return int(steps.min(where=_running(states), initial=steps.max()))
 
 
-def _keeps_group(states: RunState) -> bool:
+def _steps_taken(states: RunState, group: Sequence[Run]) -> int:
+    return int(np.asarray(states.steps)[: len(group)].sum())
+
+
+def _keeps_group(running: np.ndarray) -> bool:
     """Side by side, an ended run still fills its lane; shedding half is worth a compilation."""
-    running = _running(states)
     return bool(running.any() if runs_take_turns() else running.mean() > 0.5)

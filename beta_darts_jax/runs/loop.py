@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from beta_darts_jax.layers.backend import update_if, with_run_batching
-from beta_darts_jax.records.results import RunResult, Status
+from beta_darts_jax.records.results import Status
 
 
 class Program(Protocol):
@@ -20,7 +20,8 @@ class Program(Protocol):
     def step(self, state: Any, index: jax.Array, numbers: Any, data: Any) -> tuple[Any, jax.Array]:
         """Returns the new state and a `Status`, which is not `RUNNING` after the last step."""
 
-    def summarize(self, state: Any, steps: int, status: Status, seed: int) -> RunResult: ...
+    def summarize(self, state: Any, steps: int, status: Status, seed: int) -> Any:
+        """What the run's folder writes."""
 
 
 class RunState(NamedTuple):

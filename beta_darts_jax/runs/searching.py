@@ -1,70 +1,106 @@
-"""Sets the driver to work on a search."""
+"""Sets the driver to work on searches. Those that differ only in numbers share a driver."""
 
+import collections
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 
+from beta_darts_jax.bilevel.method import Method, Numbers
 from beta_darts_jax.bilevel.program import SearchProgram
+from beta_darts_jax.bilevel.projection import ProjectionProgram
+from beta_darts_jax.bilevel.sampling import Sampler
 from beta_darts_jax.config.search import Form, Precision, SearchConfig
-from beta_darts_jax.data.image_set import ImageSet
-from beta_darts_jax.data.splits import ProxySplit
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.layers.backend import default_form, default_precision
-from beta_darts_jax.records.folders import Identity, SearchFolder
-from beta_darts_jax.runs import environment
+from beta_darts_jax.records.folders import RunFolder
+from beta_darts_jax.runs import checkpoints, environment
 from beta_darts_jax.runs.driver import Driver, Run
-from beta_darts_jax.spaces import SPACES
+from beta_darts_jax.runs.loop import Program, start
+from beta_darts_jax.runs.plan import Plan
+from beta_darts_jax.spaces import build_supernet
 
 
-def run_searches(
-    config: SearchConfig,
-    images: ImageSet,
-    split: ProxySplit,
-    identity: Identity,
-    folder: SearchFolder,
-) -> None:
-    """Takes each seed of a resolved config to its result."""
-    with search_driver(config, images, split, folder) as (driver, runs):
-        form, precision = _execution(config)
-        in_full = dataclasses.replace(config, form=form, precision=precision)
-        start = environment.describe() | {"config": dataclasses.asdict(in_full)}
-        choices = [dataclasses.asdict(group) for group in SPACES[config.space].choices]
-        for run in runs:
-            run.folder.begin(
-                identity, {"kind": "search", "seed": run.seed, "choices": choices}, start
-            )
-        driver.run(runs)
+def run_searches(plans: Sequence[Plan]) -> None:
+    """Takes each seed of each plan to its result. The caller holds the folders' locks."""
+    by_program = collections.defaultdict(list)
+    for plan in plans:
+        by_program[search_program(plan), plan.images].append(plan)
+
+    for (program, _), sharing in by_program.items():
+        with driver_for(program, sharing[0]) as driver:
+            searches = {p.runs[seed]: (p, seed) for p in sharing for seed in p.to_search()}
+            driver.run([_begin(program, *search) for search in searches.values()])
+
+            for epochs in dict.fromkeys(plan.projection for plan in sharing if plan.projection):
+                projection = ProjectionProgram(program, epochs)
+                runs = (
+                    _projection_run(projection, plan, seed, driver.data)
+                    for plan in sharing
+                    if plan.projection == epochs
+                    for seed in plan.to_project()
+                )
+                distinct = {run.folder: run for run in runs}
+                dataclasses.replace(driver, program=projection).run(list(distinct.values()))
+
+
+def search_program(plan: Plan) -> SearchProgram:
+    config, images = plan.config, plan.images
+    supernet = build_supernet(config, images.classes, _execution(config)[0])
+    sampler = Sampler(plan.split, images.split_in_order, images.preprocessing, config.batch_size)
+    return SearchProgram(Method.of(config, supernet), sampler, config.diagnostics)
+
+
+def search_run(plan: Plan, seed: int) -> Run:
+    return Run(f"{plan.label}, seed {seed}", seed, Numbers.of(plan.config, seed), plan.runs[seed])
 
 
 @contextlib.contextmanager
-def search_driver(
-    config: SearchConfig, images: ImageSet, split: ProxySplit, folder: SearchFolder
-) -> Iterator[tuple[Driver, list[Run]]]:
-    """The driver, and the runs that have no result yet, under the JAX settings that they need."""
-    form, precision = _execution(config)
-    supernet = SPACES[config.space](images.classes, config.channels, config.layers, form)
-    program = SearchProgram(
-        supernet,
-        split,
-        images.split_in_order,
-        images.preprocessing,
-        config.batch_size,
-        config.epochs,
-    )
-    runs = [Run(seed, program.numbers(config, seed), folder.run(seed)) for seed in config.seeds]
+def driver_for(program: Program, plan: Plan) -> Iterator[Driver]:
+    """A driver with the plan's images, under the JAX settings that it needs."""
     environment.cache_compilations()
     with (
-        jax.default_matmul_precision(precision),
+        jax.default_matmul_precision(_execution(plan.config)[1]),
         # The caller's JAX settings must not change what a seed means.
         jax.enable_x64(False),
         jax.default_prng_impl("threefry2x32"),
         jax.threefry_partitionable(True),
     ):
-        data = jax.device_put((images.images, images.labels))
-        driver = Driver(program, data, config.checkpoint_seconds, config.max_parallel)
-        yield driver, [run for run in runs if not run.folder.has_result]
+        data = jax.device_put((plan.images.images, plan.images.labels))
+        yield Driver(program, data, plan.config.checkpoint_seconds, plan.config.max_parallel)
+
+
+def _begin(program: SearchProgram, plan: Plan, seed: int) -> Run:
+    form, precision = _execution(plan.config)
+    in_full = vars(plan.config) | {"form": form, "precision": precision}
+    choices = [dataclasses.asdict(group) for group in program.method.supernet.choices]
+    description = {"kind": "search", "label": plan.label, "seed": seed, "choices": choices}
+    plan.runs[seed].begin(plan.identity, description, environment.describe() | {"config": in_full})
+    return search_run(plan, seed)
+
+
+def _projection_run(program: ProjectionProgram, plan: Plan, seed: int, data: Any) -> Run:
+    run, searched = search_run(plan, seed), plan.runs[seed]
+    like = start.eval_shape(program.search, run.numbers, data)
+    return dataclasses.replace(
+        run,
+        name=f"DARTS+PT on {run.name}",
+        folder=searched.projection(program.tuning_epochs),
+        inherit=functools.partial(_inherit, program, searched, like),
+    )
+
+
+def _inherit(program: ProjectionProgram, searched: RunFolder, like: Any, fresh: Any) -> Any:
+    last = checkpoints.load(searched.checkpoints, like)
+    if last is None:
+        raise UserError(
+            f"DARTS+PT needs the trained supernet, but {searched.checkpoints} is gone; restore "
+            f"it, or delete {searched.path} to search again."
+        )
+    return program.inherit(fresh, last.program, int(last.steps))
 
 
 def _execution(config: SearchConfig) -> tuple[Form, Precision]:

@@ -25,22 +25,18 @@ class Size:
     layers: int
 
 
-def search_command(size: Size, seeds: int = 1) -> Stepper:
+def search_command(size: Size, seeds: int = 1, method: str = "beta-darts++") -> Stepper:
     """What `beta-darts search` runs, with its sampling, augmentation and bookkeeping."""
     from beta_darts_jax import SearchConfig, load_images
-    from beta_darts_jax.data.splits import proxy_split
-    from beta_darts_jax.records.folders import SearchFolder
-    from beta_darts_jax.runs.searching import search_driver
+    from beta_darts_jax.runs.plan import Plan
+    from beta_darts_jax.runs.searching import driver_for, search_program, search_run
 
-    images = load_images()
-    config = SearchConfig(**vars(size), seeds=tuple(range(seeds)), epochs=1000, batch_size=BATCH)
-    config = config.resolved(images.fraction, images.chance_loss)
-    split = proxy_split(images, images.fraction, config.weight_share)
-    with (
-        tempfile.TemporaryDirectory() as unused,
-        search_driver(config, images, split, SearchFolder(Path(unused))) as (driver, runs),
-    ):
-        states, take_steps = driver.prepare(runs)
+    settings = {"seeds": range(seeds), "epochs": 1000, "batch_size": BATCH, "frozen_share": 0}
+    with tempfile.TemporaryDirectory() as unused:
+        config = SearchConfig(**vars(size), **settings, method=method, out=Path(unused))
+        plan = Plan.of(config, load_images())
+        with driver_for(search_program(plan), plan) as driver:
+            states, take_steps = driver.prepare([search_run(plan, s) for s in config.seeds], seeds)
     return lambda steps: take_steps(states, 0, steps)
 
 

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Literal, get_args
 
 import tyro
 from contenders import BATCH, Contender, Size, jitted_step, pytorch, search_command
@@ -18,11 +18,12 @@ from contenders import BATCH, Contender, Size, jitted_step, pytorch, search_comm
 PAPER = Size(16, 5)
 OURS = "beta-darts search"
 BLOCK_SECONDS = 5.0
-Part = Literal["steps", "seeds", "start"]
+METHODS = "darts sdarts-rs snas darts-minus gdas pc-darts darts-second-order sdarts-adv"
+Part = Literal["steps", "methods", "seeds", "start"]
 
 
 def main(
-    parts: tuple[Part, ...] = ("steps", "seeds", "start"),
+    parts: tuple[Part, ...] = get_args(Part),
     sizes: tuple[str, ...] = ("16x5", "16x1", "4x5", "8x3"),
     compiled: tuple[str, ...] = (),
     rounds: int = 5,
@@ -38,6 +39,8 @@ def main(
     if "steps" in parts:
         for text in sizes:
             time_steps(Size(*map(int, text.split("x"))), text in compiled, rounds)
+    if "methods" in parts:
+        time_methods(rounds)
     if "seeds" in parts:
         time_seeds(rounds)
     if "start" in parts:
@@ -58,6 +61,23 @@ def time_steps(size: Size, compiled: bool, rounds: int) -> None:
             for name, (times, device, peak) in results.items()
         ),
     )
+
+
+def time_methods(rounds: int) -> None:
+    results = race({name: (search_command, PAPER, 1, name) for name in METHODS.split()}, rounds)
+    darts = results["darts"][0]
+    show(
+        "One step of each method",
+        ["Method", "Best, s", "Best ÷ DARTS", "÷ DARTS, median over rounds", "Peak memory, GB"],
+        (
+            [name, min(times), min(times) / min(darts), _median_ratio(times, darts), peak]
+            for name, (times, _, peak) in results.items()
+        ),
+    )
+
+
+def _median_ratio(times: list[float], others: list[float]) -> float:
+    return statistics.median(own / other for own, other in zip(times, others, strict=True))
 
 
 def time_seeds(rounds: int) -> None:

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import beta_darts_jax as bd
-from beta_darts_jax.bilevel import program as program_module
+from beta_darts_jax.bilevel import method
+from beta_darts_jax.bilevel.program import SearchProgram
+from beta_darts_jax.bilevel.sampling import Sampler
 from beta_darts_jax.bilevel.step import Search
 from beta_darts_jax.data.image_set import Preprocessing
 from beta_darts_jax.data.splits import ProxySplit
@@ -27,20 +29,19 @@ def run(monkeypatch):
     def go(stop="never", poisoned_step=None, poison=np.nan):
         calls = []
 
-        def step(state, train, valid, strength):
+        def step(state, train, valid, strength, key, train_alpha):
             alpha = alpha_with(SPREADS[len(calls) // 3])
             loss = poison if len(calls) == poisoned_step else (train[1] >= 0).sum() * 1.0
             calls.append((train[1].tolist(), valid[1].tolist(), float(strength)))
             return state._replace(alpha=alpha), bd.StepInfo(*[jnp.asarray(loss)] * 5)
 
         spy = Search(lambda *_: bd.SearchState((), alpha_with([0.5] * 6), (), (), ()), step)
-        monkeypatch.setattr(program_module, "bilevel_search", lambda *_: spy)
+        monkeypatch.setattr(method, "bilevel_search", lambda *_, **__: spy)
         preprocessing = Preprocessing((0.0,), (1.0,), 0, False)
-        program = program_module.SearchProgram(
-            bd.NasBench201(), ProxySplit(20, 10, 7), True, preprocessing, 4, EPOCHS
-        )
         config = bd.SearchConfig(epochs=EPOCHS, stop=stop).resolved(1.0, 2.3)
-        numbers, data = program.numbers(config, 0), (jnp.zeros((40, 4, 4, 1)), jnp.arange(40))
+        sampler = Sampler(ProxySplit(20, 10, 7), True, preprocessing, 4)
+        program = SearchProgram(method.Method.of(config, bd.NasBench201()), sampler)
+        numbers, data = method.Numbers.of(config, 0), (jnp.zeros((40, 4, 4, 1)), jnp.arange(40))
         state, status = program.init(numbers, data), bd.Status.RUNNING
         while status == bd.Status.RUNNING:
             state, status = program.step(state, jnp.int32(len(calls)), numbers, data)

@@ -16,13 +16,13 @@ import pytest
 from orbax.checkpoint import v1 as ocp
 
 import beta_darts_jax as bd
-from beta_darts_jax.bilevel import step
-from beta_darts_jax.bilevel.program import SearchProgram
-from beta_darts_jax.data.splits import proxy_split
+from beta_darts_jax.bilevel import passes, step
+from beta_darts_jax.bilevel.method import Numbers
 from beta_darts_jax.layers import backend
 from beta_darts_jax.records.folders import SearchFolder
 from beta_darts_jax.runs import driver, environment, loop
-from beta_darts_jax.runs.searching import search_driver
+from beta_darts_jax.runs.plan import Plan
+from beta_darts_jax.runs.searching import driver_for, search_program, search_run
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +40,9 @@ def groups(monkeypatch):
     """The seeds of each group that the driver forms."""
     seen, prepare = [], driver.Driver.prepare
 
-    def spy(self, group):
+    def spy(self, group, lanes):
         seen.append([run.seed for run in group])
-        return prepare(self, group)
+        return prepare(self, group, lanes)
 
     monkeypatch.setattr(driver.Driver, "prepare", spy)
     return seen
@@ -63,8 +63,8 @@ def checkpoint(folder, seed):
 def interrupt_at(monkeypatch, last):
     prepare = driver.Driver.prepare
 
-    def interrupting(self, group):
-        states, take_steps = prepare(self, group)
+    def interrupting(self, group, lanes):
+        states, take_steps = prepare(self, group, lanes)
 
         def limited(states, first, stop):
             if first >= last:
@@ -80,7 +80,7 @@ def as_on_an_accelerator(monkeypatch):
     for module in (driver, backend):
         monkeypatch.setattr(module, "runs_take_turns", lambda: False)
     # Fresh caches, so that no trace passes between this test and the others.
-    monkeypatch.setattr(step, "_gradient", step._gradient.__wrapped__)
+    monkeypatch.setattr(step, "supernet_pass", passes.supernet_pass.__wrapped__)
     retraced = jax.jit(lambda *arguments: loop.advance.__wrapped__(*arguments), static_argnums=0)
     monkeypatch.setattr(driver, "advance", retraced)
 
@@ -117,7 +117,7 @@ def test_a_seed_does_not_depend_on_its_neighbours_and_more_seeds_extend(
     reference, tiny, tmp_path, groups
 ):
     bd.search(**tiny, seeds=[1], out=tmp_path)
-    result = bd.search(**tiny, seeds=[2, 1, 0], out=tmp_path)
+    result = bd.search(**tiny, seeds=[2, 1, 0], out=tmp_path, max_parallel=2)
     assert groups == [[1], [2, 0]]
     for run in result.runs:
         assert_same_run(run, reference.runs[run.seed])
@@ -125,7 +125,7 @@ def test_a_seed_does_not_depend_on_its_neighbours_and_more_seeds_extend(
 
 def test_seeds_queue_when_memory_is_short(reference, tiny, tmp_path, monkeypatch, groups):
     monkeypatch.setattr(driver, "_USABLE_MEMORY", 1e-9)
-    result = bd.search(**tiny, seeds=[0, 1], out=tmp_path)
+    result = bd.search(**tiny, seeds=[0, 1], out=tmp_path, max_parallel=2)
     assert groups == [[0], [1]]
     assert_same_run(result.runs[1], reference.runs[1])
 
@@ -143,7 +143,7 @@ def test_runs_resume_together_from_different_steps(reference, tiny, tmp_path, mo
             interrupt_at(patch, steps)
             bd.search(**tiny, seeds=[seed], out=tmp_path)
         assert checkpoint(tmp_path, seed)["steps"] == steps
-    for run in bd.search(**tiny, seeds=[0, 1, 2], out=tmp_path).runs:
+    for run in bd.search(**tiny, seeds=[0, 1, 2], out=tmp_path, max_parallel=2).runs:
         assert_same_run(run, reference.runs[run.seed])
 
 
@@ -154,7 +154,7 @@ def test_kills_at_arbitrary_moments_change_nothing(
     rng, history = random.Random(0), tmp_path / "seed-0" / "history.jsonl"
     for _ in range(5):
         seen = history.exists() and history.stat().st_mtime_ns
-        with subprocess.Popen([*command, "--checkpoint-seconds", "0"]) as process:
+        with subprocess.Popen([*command, "--checkpoint-seconds=0", "--max-parallel=3"]) as process:
             while (
                 process.poll() is None and (history.exists() and history.stat().st_mtime_ns) == seen
             ):
@@ -266,13 +266,13 @@ def test_a_damaged_checkpoint_is_named(finished, tiny):
 def test_a_diverging_seed_leaves_the_others_alone(
     reference, tiny, tmp_path, monkeypatch, groups, side_by_side
 ):
-    numbers = SearchProgram.numbers
+    numbers = Numbers.of
 
-    def poisoned(self, config, seed):
-        healthy = numbers(self, config, seed)
+    def poisoned(config, seed):
+        healthy = numbers(config, seed)
         return healthy._replace(weight_lr=np.asarray(1e30)) if seed in (1, 3) else healthy
 
-    monkeypatch.setattr(SearchProgram, "numbers", poisoned)
+    monkeypatch.setattr(Numbers, "of", poisoned)
     if side_by_side:
         as_on_an_accelerator(monkeypatch)
     result = bd.search(**tiny, seeds=[0, 1, 2, 3], out=tmp_path, checkpoint_seconds=0)
@@ -291,21 +291,23 @@ def test_a_diverging_seed_leaves_the_others_alone(
     assert checkpoint(tmp_path, 1)["steps"] <= 3
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_the_loop_lowers_for_accelerators(tiny, tmp_path, monkeypatch, platform):
+@pytest.mark.parametrize(
+    ("platform", "method"),
+    [("cuda", "beta-darts++"), ("tpu", "beta-darts++"), ("cuda", "gdas"), ("tpu", "sdarts-adv")],
+)
+def test_the_loop_lowers_for_accelerators(tiny, tmp_path, monkeypatch, platform, method):
     """With no call to the host, one copy of the images, and a branch for the reshuffle."""
     as_on_an_accelerator(monkeypatch)
-    images = bd.load_images(image_size=8)
-    config = bd.SearchConfig(**tiny, seeds=(0, 1, 2), form="plain").resolved(0.02, 2.3)
-    split = proxy_split(images, config.data_fraction, 0.5)
+    config = bd.SearchConfig(**tiny, method=method, form="plain", out=tmp_path)
+    plan = Plan.of(config, bd.load_images(image_size=8))
 
     def lower(*arguments):
         return advance.trace(*arguments).lower(lowering_platforms=(platform,))
 
     advance = driver.advance
     monkeypatch.setattr(driver, "advance", types.SimpleNamespace(lower=lower))
-    with search_driver(config, images, split, SearchFolder(tmp_path)) as (engine, runs):
-        code = engine._lower(runs).as_text()
+    with driver_for(search_program(plan), plan) as engine:
+        code = engine._lower(search_run(plan, 0), 3).as_text()
     assert "stablehlo.convolution" in code and "stablehlo.case" in code
     assert "tensor<1000x8x8x3xui8>" in code and "3x1000x8x8x3" not in code
     assert "callback" not in code and "_convolve_" not in code

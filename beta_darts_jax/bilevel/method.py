@@ -1,0 +1,144 @@
+"""A config's method: the slots of the step, and its numbers in each epoch."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from beta_darts_jax.bilevel import hypergradients, perturbations, regularizers, relaxations
+from beta_darts_jax.bilevel.optimizers import alpha_optimizer, weight_optimizer
+from beta_darts_jax.bilevel.step import Search, bilevel_search
+from beta_darts_jax.config.search import SearchConfig
+from beta_darts_jax.spaces import Supernet
+
+_REGULARIZERS = {
+    "beta-decay": regularizers.beta_decay,
+    "beta-global": regularizers.beta_global,
+    "beta-zero": regularizers.beta_zero,
+}
+_RELAXATIONS = {
+    "gumbel": relaxations.gumbel_softmax,
+    "hard-gumbel": relaxations.hard_gumbel_softmax,
+}
+_PERTURBATIONS = {
+    "random": perturbations.random_perturbation,
+    "adversarial": perturbations.adversarial_perturbation,
+}
+_HYPERGRADIENTS = {
+    "first-order": hypergradients.first_order,
+    "second-order": hypergradients.second_order,
+}
+
+
+class Numbers(NamedTuple):
+    """One run's settings that change no shape. They are traced, so runs share a compilation."""
+
+    seed: Any
+    stop: Any
+    """The criterion; 0 for never."""
+    lambda_start: Any
+    lambda_end: Any
+    flood_level: Any
+    weight_lr: Any
+    weight_lr_min: Any
+    momentum: Any
+    weight_decay: Any
+    clip_norm: Any
+    clip_mixture: Any
+    alpha_lr: Any
+    alpha_decay: Any
+    decouple_alpha_decay: Any
+    temperature_start: Any
+    temperature_end: Any
+    epsilon_start: Any
+    epsilon_end: Any
+    auxiliary_skip: Any
+    shuffle_labels: Any
+    diagnose_every: Any
+
+    @classmethod
+    def of(cls, config: SearchConfig, seed: int) -> "Numbers":
+        """Those of one run of a resolved config."""
+        low, high = config.lambda_min, config.lambda_max
+        ends = {"rising": (low, high), "constant": (high, high), "falling": (high, low)}
+        values = [*ends[str(config.lambda_schedule)], *(vars(config)[n] for n in cls._fields[4:])]
+        floats = (np.asarray(value or 0, float) for value in values)
+        return cls(np.uint32(seed), np.int32(0 if config.stop == "never" else config.stop), *floats)
+
+
+class Schedule(NamedTuple):
+    """The numbers that change from epoch to epoch."""
+
+    weight_lr: jax.Array
+    strength: jax.Array
+    temperature: jax.Array
+    epsilon: jax.Array
+    auxiliary_skip: jax.Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """The choices that change the compiled step."""
+
+    supernet: Supernet
+    epochs: int
+    frozen_epochs: int
+    regularizer: Any
+    weight_loss: Any
+    relaxation: Any
+    perturbation: Any
+    hypergradient: Any
+    first_update: Any
+
+    @classmethod
+    def of(cls, config: SearchConfig, supernet: Supernet) -> "Method":
+        """That of a resolved config whose functions are loaded."""
+        frozen = min(
+            math.floor((config.frozen_share or 0) * config.epochs + 1e-9), config.epochs - 1
+        )
+        slots = (getattr(config, field.name) for field in dataclasses.fields(cls)[3:])
+        return cls(supernet, config.epochs, frozen, *slots)
+
+    def schedule(self, numbers: Numbers, epoch: jax.Array | int) -> Schedule:
+        """For an epoch counted from 0. The linear schedules stop one epoch short of their ends."""
+
+        def linear(start: Any, end: Any, epochs: int = self.epochs) -> jax.Array:
+            return start + (end - start) * epoch / epochs
+
+        # The authors' scheduler moves on before each epoch, hence `epoch + 1`.
+        cosine = (1 + jnp.cos(jnp.pi * (epoch + 1) / self.epochs)) / 2
+        # GDAS alone reaches its last temperature.
+        cooling = max(1, self.epochs - (self.relaxation == "hard-gumbel"))
+        return Schedule(
+            numbers.weight_lr_min + (numbers.weight_lr - numbers.weight_lr_min) * cosine,
+            linear(numbers.lambda_start, numbers.lambda_end),
+            linear(numbers.temperature_start, numbers.temperature_end, cooling),
+            linear(numbers.epsilon_start, numbers.epsilon_end),
+            linear(numbers.auxiliary_skip, 0),
+        )
+
+    def search(self, numbers: Numbers, now: Schedule, **replaced: Any) -> Search:
+        """`init` and `step` for one epoch; `replaced` overrides slots of `bilevel_search`."""
+        weights = weight_optimizer(
+            now.weight_lr,
+            numbers.flood_level,
+            numbers.momentum,
+            numbers.weight_decay,
+            numbers.clip_norm,
+            numbers.clip_mixture,
+        )
+        alpha = alpha_optimizer(numbers.alpha_lr, numbers.alpha_decay, numbers.decouple_alpha_decay)
+        relax, perturb = _RELAXATIONS.get(self.relaxation), _PERTURBATIONS.get(self.perturbation)
+        slots = {
+            "regularizer": _REGULARIZERS.get(self.regularizer, self.regularizer),
+            "relaxation": relax and relax(now.temperature),
+            "perturbation": perturb and perturb(now.epsilon),
+            "hypergradient": _HYPERGRADIENTS[self.hypergradient],
+            "weight_loss": self.weight_loss,
+            "auxiliary_skip": now.auxiliary_skip,
+            "weights_first": self.first_update == "weights",
+        }
+        return bilevel_search(self.supernet, weights, alpha, **slots | replaced)

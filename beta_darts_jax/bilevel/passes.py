@@ -1,0 +1,78 @@
+"""One pass of a batch through the supernet, with the gradients that its caller needs."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import optax
+from jax.typing import ArrayLike
+
+from beta_darts_jax.choices import Selection
+from beta_darts_jax.layers.backend import with_run_batching
+from beta_darts_jax.layers.normalization import Mode
+from beta_darts_jax.spaces.supernet import Supernet
+
+Batch = tuple[ArrayLike, ArrayLike]
+"""Normalised images [batch, height, width, channels] and integer labels [batch].
+
+The label −1 marks padding, which counts in neither the loss nor the batch statistics.
+"""
+WeightLoss = Callable[[jax.Array, jax.Array, Any, Callable[[jax.Array], jax.Array]], jax.Array]
+"""`loss(logits, labels, weights, mean)`, where `mean` averages over the images but not padding."""
+
+
+class Pass(NamedTuple):
+    objective: jax.Array
+    """The user's loss, or else the cross-entropy."""
+    cross_entropy: jax.Array
+    accuracy: jax.Array
+    batch_stats: chex.ArrayTree
+    selection_gradient: Any = None
+    """Of the objective, with respect to the selection's weights."""
+    weight_gradient: Any = None
+
+
+RunPass = Callable[[optax.Params, Selection, chex.ArrayTree, Batch], Pass]
+
+
+def padded_mean(values: jax.Array, shares: jax.Array) -> jax.Array:
+    """The mean of `values`, [batch, ...], in which each image counts by its share."""
+    return (values.reshape(len(shares), -1).mean(1) * shares).sum()
+
+
+@functools.lru_cache(maxsize=64)
+def supernet_pass(
+    supernet: Supernet,
+    gradients: Literal["none", "selection", "all"],
+    loss: WeightLoss | None = None,
+    *,
+    training: bool = True,
+    differentiable: bool = False,
+) -> RunPass:
+    """Returns `run(weights, selection, batch_stats, batch)`, kept so that steps share a trace."""
+
+    def run(weights: Any, selection: Selection, batch_stats: Any, batch: Batch) -> Pass:
+        images, labels = map(jnp.asarray, batch)
+        mode, classes = Mode(training, (labels >= 0).astype(float)), jnp.maximum(labels, 0)
+        mean = functools.partial(padded_mean, shares=mode.shares)
+
+        def forward(rows: Any, weights: Any) -> tuple[jax.Array, Pass]:
+            variables = {"params": weights, "batch_stats": batch_stats}
+            logits, updated = supernet.apply(
+                variables, images, selection._replace(weights=rows), mode, mutable="batch_stats"
+            )
+            entropy = mean(optax.softmax_cross_entropy_with_integer_labels(logits, classes))
+            objective = loss(logits, classes, weights, mean) if loss else entropy
+            accuracy = mean(logits.argmax(-1) == labels)
+            return objective, Pass(objective, entropy, accuracy, updated["batch_stats"])
+
+        if gradients == "none":
+            return forward(selection.weights, weights)[1]
+        argnums = (0, 1) if gradients == "all" else (0,)
+        found, result = jax.grad(forward, argnums, has_aux=True)(selection.weights, weights)
+        return Pass(*result[:4], *found)
+
+    return run if differentiable else with_run_batching(run)

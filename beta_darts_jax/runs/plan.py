@@ -1,0 +1,80 @@
+"""A search that has been checked and can start. It needs JAX only to try a user's functions."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from beta_darts_jax.config.search import SearchConfig
+from beta_darts_jax.data.image_set import ImageSet
+from beta_darts_jax.data.splits import ProxySplit, proxy_split
+from beta_darts_jax.records.folders import Identity, RunFolder, SearchFolder
+from beta_darts_jax.records.results import RunResult, Status
+
+DEFAULT_ROOT = Path("runs")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Plan:
+    config: SearchConfig
+    """Resolved, with its functions loaded."""
+    label: str
+    images: ImageSet
+    split: ProxySplit
+    identity: Identity
+    folder: SearchFolder
+
+    @classmethod
+    def of(cls, config: SearchConfig, images: ImageSet, root: Path = DEFAULT_ROOT) -> "Plan":
+        """Raises for every mistake that can be known beforehand, and writes nothing."""
+        label, config = config.label(), config.resolved(images.fraction, images.chance_loss)
+        split = proxy_split(images, config.data_fraction or images.fraction, config.weight_share)
+        if config.has_functions:
+            from beta_darts_jax.bilevel.probes import with_probed_functions
+
+            config = with_probed_functions(config, images.classes, images.images.shape[1:])
+        identity = Identity(config.settings(), _data_record(images, split))
+        folder = SearchFolder(config.out or root / f"{config.space}-{identity.digest()}")
+        folder.check(identity)
+        return cls(config, label, images, split, identity, folder)
+
+    @property
+    def runs(self) -> dict[int, RunFolder]:
+        return {seed: self.folder.run(seed) for seed in self.config.seeds}
+
+    @property
+    def projection(self) -> int | None:
+        """DARTS+PT's tuning epochs, if that is the derivation."""
+        return self.config.tuning_epochs if self.config.derivation == "perturbation" else None
+
+    def to_search(self) -> list[int]:
+        return [seed for seed, run in self.runs.items() if not run.has_result]
+
+    def to_project(self) -> list[int]:
+        """The seeds whose search found a cell that DARTS+PT has yet to replace."""
+        return [
+            seed
+            for seed, run in self.runs.items()
+            if self.projection
+            and run.has_result
+            and not run.projection(self.projection).has_result
+            and run.read().status != Status.DIVERGED
+        ]
+
+    @property
+    def is_done(self) -> bool:
+        return not self.to_search() and not self.to_project()
+
+    def read(self) -> tuple[RunResult, ...]:
+        return tuple(run.read(self.projection) for run in self.runs.values())
+
+
+def _data_record(images: ImageSet, split: ProxySplit) -> dict[str, Any]:
+    return {
+        "name": images.name,
+        "fingerprint": images.fingerprint,
+        "shape": images.images.shape,
+        "classes": images.classes,
+        "weight_images": split.weight_images,
+        "alpha_images": split.alpha_images,
+        "preprocessing": dataclasses.asdict(images.preprocessing),
+    }
