@@ -25,6 +25,9 @@ from .data.sources import load_images as load_images
 from .errors import UserError as UserError
 from .records.results import RunResult as RunResult
 from .records.results import Status as Status
+from .reports.comparison import Comparison as Comparison
+from .reports.diagnostics import diagnostics as diagnostics
+from .reports.page import report as report
 from .reports.results import LookupResult as LookupResult
 from .reports.results import SearchResult as SearchResult
 from .reports.results import lookup as lookup

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from beta_darts_jax.benchmarks.table import Table
 from beta_darts_jax.config.compare import CompareConfig
 from beta_darts_jax.config.search import SearchConfig
 from beta_darts_jax.data.sources import load_images
@@ -38,7 +39,7 @@ def search(config: SearchConfig | None = None, /, **changes: Any) -> SearchResul
             for run in runs:
                 if not run.has_figures:
                     draw_run(run)
-    return SearchResult.of(plan.folder.path, data, plan.read())
+    return SearchResult.of(plan.folder.path, data, plan.read(), Table.load())
 
 
 def compare(config: SearchConfig | None = None, /, **changes: Any) -> Comparison:

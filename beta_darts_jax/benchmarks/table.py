@@ -1,7 +1,10 @@
 """NAS-Bench-201's accuracies: the bundled validation columns and any imported test columns."""
 
+import bisect
+import collections
 import csv
 import dataclasses
+import functools
 import gzip
 import io
 import statistics
@@ -12,7 +15,7 @@ from pathlib import Path
 from beta_darts_jax.config.home import home
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.atomic import write_atomically
-from beta_darts_jax.genotypes.nasbench201 import CELL_COUNT, EDGES, Cell
+from beta_darts_jax.genotypes.nasbench201 import CELL_COUNT, EDGES, Cell, all_cells
 
 DATA_SETS = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100", "imagenet16": "ImageNet16-120"}
 COLUMNS = tuple(f"{name}_{split}" for name in DATA_SETS for split in ("valid", "test"))
@@ -37,7 +40,7 @@ class Entry:
     latency_s: float | None
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Table:
     columns: Columns
 
@@ -47,33 +50,61 @@ class Table:
         return cls(bundled | read_imported())
 
     def entry(self, cell: Cell) -> Entry:
-        accuracies, rank = self._accuracies(cell), {}
+        accuracies, rank = self.accuracies(cell), {}
         for column, own in accuracies.items():
-            values = self._complete(column)
-            rank[column] = 1 + sum(v > own for v in values) if values and own is not None else None
+            values = self._complete[column]
+            better = len(values) - bisect.bisect_right(values, own or 0)
+            rank[column] = 1 + better if values else None
         latency = self.columns[LATENCY][cell.position]
         return Entry(str(cell), accuracies, rank, cell.parameters(), latency)
 
     def baselines(self) -> dict[str, Accuracies]:
         """What a result should be read against; the first two are taken in each column alone."""
-        complete = {column: self._complete(column) for column in COLUMNS}
+        complete = self._complete
         return {
             "optimum": {name: max(values, default=None) for name, values in complete.items()},
             "median": {
                 name: statistics.median(values) if values else None
                 for name, values in complete.items()
             },
-            "all_conv_3x3": self._accuracies(Cell(("nor_conv_3x3",) * len(EDGES))),
+            "all_conv_3x3": self.accuracies(Cell(("nor_conv_3x3",) * len(EDGES))),
         }
 
-    def _accuracies(self, cell: Cell) -> Accuracies:
+    def accuracies(self, cell: Cell) -> Accuracies:
+        """All unknown for a cell with an operation of the user's."""
+        if not cell.in_benchmark:
+            return dict.fromkeys(COLUMNS)
         position = cell.position
         return {column: self.columns[column][position] for column in COLUMNS}
 
-    def _complete(self, column: str) -> list[float]:
-        """A column's values, or nothing if any is missing."""
-        values = [value for value in self.columns[column] if value is not None]
-        return values if len(values) == CELL_COUNT else []
+    @functools.cached_property
+    def moments(self) -> dict[str, tuple[float, float]]:
+        """The mean and the standard deviation over all cells, for each complete column."""
+        return {
+            column: (statistics.fmean(values), statistics.pstdev(values))
+            for column, values in self._complete.items()
+            if values
+        }
+
+    @functools.cached_property
+    def mean_by_size(self) -> dict[str, dict[int, float]]:
+        """For each complete column, the mean over the cells with each number of parameters."""
+        positions = collections.defaultdict(list)
+        for position, cell in enumerate(all_cells()):
+            positions[cell.parameters()].append(position)
+        return {
+            column: {
+                size: statistics.fmean(self.columns[column][each] or 0 for each in members)
+                for size, members in positions.items()
+            }
+            for column in self.moments
+        }
+
+    @functools.cached_property
+    def _complete(self) -> dict[str, list[float]]:
+        """Each column's values in ascending order, or nothing if any is missing."""
+        known = {c: sorted(v for v in self.columns[c] if v is not None) for c in COLUMNS}
+        return {c: values if len(values) == CELL_COUNT else [] for c, values in known.items()}
 
 
 def imported_path() -> Path:

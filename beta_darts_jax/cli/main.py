@@ -11,13 +11,17 @@ from typing import Any
 import tyro
 
 from beta_darts_jax import __version__
+from beta_darts_jax.cli.compare import Compare
 from beta_darts_jax.cli.import_benchmark import ImportBenchmark
 from beta_darts_jax.cli.lookup import Lookup
+from beta_darts_jax.cli.report import Report
 from beta_darts_jax.cli.search import Search
 from beta_darts_jax.errors import UserError
 
 COMMANDS: dict[str, Callable[..., Any]] = {
     "search": Search,
+    "compare": Compare,
+    "report": Report,
     "lookup": Lookup,
     "import-benchmark": ImportBenchmark,
 }

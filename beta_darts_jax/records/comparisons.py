@@ -1,10 +1,15 @@
 """`comparison.json`: which searches a comparison is made of, and what each is measured against."""
 
+import collections
 import dataclasses
 from pathlib import Path
 
+from beta_darts_jax.config.compare import CompareConfig
+from beta_darts_jax.config.search import describe
+from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.atomic import write_atomically
 from beta_darts_jax.records.files import FORMAT, reading_versioned, to_json
+from beta_darts_jax.records.folders import RunFolder, SearchFolder
 
 FILE_NAME = "comparison.json"
 
@@ -40,3 +45,34 @@ class Listing:
         with reading_versioned(folder / FILE_NAME) as record:
             entries = tuple(Listed(**entry) for entry in record["entries"])
             return cls(entries, record["metric"], tuple(record["seeds"]))
+
+
+def find_listing(folder: Path) -> Listing:
+    """That of a comparison, a search, a run or a folder of searches."""
+    if (folder / FILE_NAME).exists():
+        return Listing.read(folder)
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder; give the --out of a search or a comparison.")
+    paths = [folder] if SearchFolder(folder).runs() else sorted(folder.iterdir())
+    searches = {path: SearchFolder(path).runs() for path in paths}
+    if not (begun := {path: runs for path, runs in searches.items() if runs}):
+        raise UserError(f"{folder} holds no search; give the --out of a search or a comparison.")
+    return Listing(_entries(folder, begun), CompareConfig.metric)
+
+
+def _entries(root: Path, searches: dict[Path, list[RunFolder]]) -> tuple[Listed, ...]:
+    """Each search and each of its DARTS+PT derivations, paired with β-DARTS++ or else the first."""
+    labels = {path: runs[0].manifest()["label"] for path, runs in searches.items()}
+    counts, entries = collections.Counter(labels.values()), []
+    for path, runs in searches.items():
+        label = labels[path] + f" ({path.name})" * (counts[labels[path]] > 1)
+        relative = str(path.relative_to(root))
+        entries.append(Listed(label, relative))
+        for epochs in sorted({epochs for run in runs for epochs in run.projections()}):
+            changes = {"derivation": "perturbation", "tuning_epochs": epochs}
+            entries.append(Listed(describe(label, changes), relative, epochs))
+    baseline = next((each for each in entries if each.label == CompareConfig.method), entries[0])
+    return tuple(
+        each if each is baseline else dataclasses.replace(each, baseline=baseline.label)
+        for each in entries
+    )

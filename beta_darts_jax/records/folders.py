@@ -93,6 +93,10 @@ class RunFolder(Folder):
         return sorted(int(tail) for name in names if (tail := name[11:]).isdecimal())
 
     @property
+    def has_begun(self) -> bool:
+        return (self.path / "run.json").exists()
+
+    @property
     def has_figures(self) -> bool:
         return (self.path / "beta.png").exists()
 
@@ -106,9 +110,8 @@ class RunFolder(Folder):
 
     def begin(self, identity: Identity, description: dict[str, Any], start: dict[str, Any]) -> None:
         """Records the run, and adds `start` to the list of the times it was started."""
-        is_new = not (self.path / "run.json").exists()
         fresh = {"format": FORMAT, **description, **dataclasses.asdict(identity), "starts": []}
-        manifest = fresh if is_new else self.manifest()
+        manifest = self.manifest() if self.has_begun else fresh
         manifest["starts"].append(start)
         self.path.mkdir(exist_ok=True)
         write_atomically(self.path / "run.json", to_json(manifest, indent=2))
@@ -151,15 +154,18 @@ class SearchFolder:
         return RunFolder(self.path / f"seed-{seed}")
 
     def runs(self) -> list[RunFolder]:
-        """Those that have begun."""
-        return [RunFolder(path.parent) for path in sorted(self.path.glob("seed-*/run.json"))]
+        """Those that have begun. One run's folder counts as a search of one seed."""
+        if RunFolder(self.path).has_begun:
+            return [RunFolder(self.path)]
+        paths = (path.parent for path in self.path.glob("seed-*/run.json"))
+        return [RunFolder(path) for path in sorted(paths, key=lambda p: (len(p.name), p.name))]
 
     def check(self, identity: Identity) -> None:
         """Refuses a folder that holds anything in the way of this search. Writes nothing."""
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is a file; give a folder as --out.")
         for path in sorted(self.path.glob("seed-*")):
-            if (path / "run.json").exists():
+            if RunFolder(path).has_begun:
                 if differences := RunFolder(path).identity().differences(identity):
                     raise UserError(
                         f"{self.path} holds another search ({'; '.join(differences)}). "

@@ -1,76 +1,78 @@
-"""Pictures of a run: its cell, and how each β moved."""
+"""Pictures of one method's runs: a cell, and how α and β moved on each edge."""
 
-import io
-import math
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from beta_darts_jax.formats.atomic import write_atomically
-from beta_darts_jax.genotypes.nasbench201 import EDGES, OPERATIONS, Cell
+from beta_darts_jax.genotypes.nasbench201 import EDGES
 from beta_darts_jax.records.folders import RunFolder
 from beta_darts_jax.records.results import RunResult
+from beta_darts_jax.reports.diagnostics import alpha_by_edge, diagnostics, softmax
+from beta_darts_jax.reports.drawing import band, line_style, panels, render, styled
+from beta_darts_jax.reports.results import cell_of
 
 _NODE_PLACES = np.array([(0, 0), (1, 1), (2, -1), (3, 0)])
+_FIRED = {"color": "grey", "linestyle": ":", "linewidth": 1}
 
 
 def draw_run(folder: RunFolder) -> None:
     """Writes `cell.png` and `beta.png` where there is something to draw."""
-    result = folder.read()
-    if result.genotype:
-        _save(cell_figure(Cell.parse(result.genotype)), folder.path / "cell.png")
-    _save(beta_figure(result, folder.manifest()["choices"]), folder.path / "beta.png")
+    run = folder.read()
+    with styled():
+        if run.genotype:
+            write_atomically(folder.path / "cell.png", render(cell_figure(run), "png"))
+        write_atomically(folder.path / "beta.png", render(beta_figure([run]), "png"))
 
 
-def cell_figure(cell: Cell) -> Figure:
-    figure = Figure(figsize=(7, 3.6))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.3, 3.3), ylim=(-1.35, 1.35))
+def cell_figure(run: RunResult) -> Figure:
+    figure = Figure(figsize=(4.4, 2.3))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.25, 3.25), ylim=(-1.3, 1.3))
     axes.set_axis_off()
-    for (target, source), operation in zip(EDGES, cell.operations, strict=True):
+    for (target, source), operation in zip(EDGES, cell_of(run).operations, strict=True):
         if operation == "none":
             continue
-        colour = f"C{OPERATIONS.index(operation)}"
+        colour = line_style(run.choices[0].options.index(operation))["color"]
         tail, head = _NODE_PLACES[source], _NODE_PLACES[target]
-        arrow = {"arrowstyle": "-|>", "color": colour, "shrinkA": 22, "shrinkB": 22, "lw": 1.8}
+        arrow = {"arrowstyle": "-|>", "color": colour, "shrinkA": 13, "shrinkB": 13, "lw": 1.4}
         axes.annotate("", head, tail, arrowprops=arrow)
         # The two diagonals cross in the middle, so their labels stand nearer their tails.
-        place = tail + (head - tail) * (0.3 if target + source == 3 else 0.5)
+        place = tail + (head - tail) * (0.28 if target + source == 3 else 0.5)
         box = {"facecolor": "white", "edgecolor": colour, "boxstyle": "round"}
-        axes.annotate(operation, place, ha="center", va="center", bbox=box, fontsize=9)
+        axes.annotate(operation, place, ha="center", va="center", bbox=box, fontsize=8)
     xs, ys = _NODE_PLACES.T
-    axes.scatter(xs, ys, s=1500, facecolor="whitesmoke", edgecolor="black")
+    axes.scatter(xs, ys, s=520, facecolor="whitesmoke", edgecolor="black")
     for label, place in zip(("in", "1", "2", "out"), _NODE_PLACES, strict=True):
         axes.annotate(label, place, ha="center", va="center")
     return figure
 
 
-def beta_figure(result: RunResult, choices: list[dict[str, Any]]) -> Figure:
-    """One panel for each row of α, with a dotted line where each criterion fired."""
-    panels = [(group, row) for group in choices for row in range(len(group["rows"]))]
-    lines = math.ceil(len(panels) / 3)
-    figure = Figure(figsize=(11, 0.8 + 2.6 * lines))
-    spacing = {"left": 0.07, "right": 0.98, "top": 0.86, "wspace": 0.08, "hspace": 0.25}
-    grid = figure.subplots(lines, 3, sharex=True, sharey=True, gridspec_kw=spacing)
-    epochs = [epoch.epoch for epoch in result.history]
-    for axes, (group, row) in zip(grid.flat, panels, strict=False):
-        rows = [epoch.alpha[group["name"]][row] for epoch in result.history]
-        alpha = np.reshape(rows, (len(epochs), len(group["options"])))
-        beta = np.exp(alpha - np.logaddexp.reduce(alpha, axis=1, keepdims=True))
-        curves = axes.plot(epochs, beta, marker="." if len(epochs) < 20 else None)
-        for firing in filter(None, result.criteria.values()):
-            axes.axvline(firing.epoch, color="grey", linestyle=":", linewidth=1)
-        axes.set_title(f"{group['name']} {group['rows'][row]}", fontsize=10, y=1)
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    figure.legend(curves, group["options"], loc="upper center", ncols=8, frameon=False)
-    figure.supxlabel("epoch (dotted: a stopping criterion fired)", fontsize=10)
-    figure.supylabel("β = softmax(α)", x=0.002, fontsize=10)
+def beta_figure(runs: Sequence[RunResult]) -> Figure:
+    """One panel for each edge, with a line at the median epoch at which each criterion fired."""
+    alphas = [alpha_by_edge(run) for run in runs]
+    styles = {name: line_style(i) for i, name in enumerate(runs[0].choices[0].options)}
+    legend = styles | {"criteria 1, 2, 3": _FIRED}
+    figure, grid = panels(list(alphas[0]), legend, 1.5, sharey=True)
+    fired = [[f.epoch for run in runs if (f := run.criteria.get(c))] for c in runs[0].criteria]
+    for axes, edge in zip(grid, alphas[0], strict=True):
+        betas = [softmax(alpha[edge]) for alpha in alphas]
+        for option, style in enumerate(styles.values()):
+            band(axes, runs, [beta[:, option] for beta in betas], **style)
+        for epochs in filter(None, fired):
+            axes.axvline(np.median(epochs), **_FIRED)
+    for axes in grid[::3]:
+        axes.set_ylabel("β")
     return figure
 
 
-def _save(figure: Figure, path: Path) -> None:
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png")
-    write_atomically(path, picture.getvalue())
+def alpha_figure(runs: Sequence[RunResult]) -> Figure:
+    """The paper's Fig. 4."""
+    curves = [diagnostics(run) for run in runs]
+    styles = {edge: line_style(i) for i, edge in enumerate(alpha_by_edge(runs[0]))}
+    titles = {"alpha_mean": "mean", "alpha_median": "median", "alpha_std": "standard deviation"}
+    figure, grid = panels([f"{title} of α" for title in titles.values()], styles, 1.7)
+    for axes, name in zip(grid, titles, strict=True):
+        for edge, style in enumerate(styles.values()):
+            band(axes, runs, [each[name][:, edge] for each in curves], **style)
+    return figure

@@ -1,19 +1,16 @@
 """Results beside their benchmark figures, as text and as JSON values."""
 
 import dataclasses
-import io
-import statistics
 from pathlib import Path
-
-from rich import box
-from rich.console import Console
-from rich.table import Table as TextTable
+from typing import Any
 
 from beta_darts_jax.benchmarks.table import COLUMNS, DATA_SETS, Accuracies, Entry, Table
 from beta_darts_jax.genotypes.nasbench201 import CELL_COUNT, Cell
 from beta_darts_jax.records.results import RunResult, Status
+from beta_darts_jax.reports.sheets import Sheet, Spread
 
-_BASELINES = {
+ACCURACY_TITLE = "NAS-Bench-201 accuracy (%) after 200 epochs of training"
+BASELINES = {
     "all_conv_3x3": "all 3×3, no search",
     "median": "median cell",
     "optimum": "optimum",
@@ -51,13 +48,15 @@ class SearchResult:
     """Which images were searched on."""
     runs: tuple[RunResult, ...]
     entries: dict[int, Entry]
-    """The benchmark's row for each seed that found a cell."""
+    """The benchmark's row for each seed that found one of its cells."""
     baselines: dict[str, Accuracies]
 
     @classmethod
-    def of(cls, folder: Path, data: str, runs: tuple[RunResult, ...]) -> "SearchResult":
-        table = Table.load()
-        entries = {run.seed: table.entry(Cell.parse(run.genotype)) for run in runs if run.genotype}
+    def of(
+        cls, folder: Path, data: str, runs: tuple[RunResult, ...], table: Table
+    ) -> "SearchResult":
+        cells = {run.seed: cell_of(run) for run in runs if run.genotype}
+        entries = {seed: table.entry(cell) for seed, cell in cells.items() if cell.in_benchmark}
         return cls(folder, data, runs, entries, table.baselines())
 
     def to_json(self) -> dict[str, object]:
@@ -65,7 +64,9 @@ class SearchResult:
         for run in self.runs:
             entry, unknown = self.entries.get(run.seed), dict.fromkeys(COLUMNS)
             benchmark, rank = (entry.benchmark, entry.rank) if entry else (unknown, unknown)
-            runs.append(run.outcome() | {"benchmark": benchmark, "rank": rank})
+            runs.append(
+                run.outcome() | {"in_benchmark": bool(entry), "benchmark": benchmark, "rank": rank}
+            )
         context = {"baselines": self.baselines, "data": self.data, "folder": str(self.folder)}
         return {"runs": runs, **context}
 
@@ -73,60 +74,57 @@ class SearchResult:
         parts = [f"Searched on {self.data}.", *map(_describe, self.runs)]
         if self.entries:
             rows = {f"seed {seed}": entry for seed, entry in self.entries.items()}
-            parts.append(_accuracy_table(rows, self.baselines, left_out=len(self.runs) - len(rows)))
+            diverged = sum(not run.genotype for run in self.runs)
+            # A mean over only the cells that the benchmark holds would be biased.
+            is_whole = 1 < len(rows) == len(self.runs) - diverged
+            mean = f"mean ± std of {len(rows)}" + f" ({diverged} diverged)" * bool(diverged)
+            parts.append(_accuracy_table(rows, self.baselines, mean if is_whole else None))
         return "\n\n".join([*parts, f"History, figures and checkpoints: {self.folder}"])
+
+
+def cell_of(run: RunResult, genotype: str | None = None) -> Cell:
+    """The found cell, or another that the run passed through."""
+    return Cell.parse(genotype or str(run.genotype), run.choices[0].options)
+
+
+def column_title(column: str) -> str:
+    data_set, split = column.split("_")
+    return f"{DATA_SETS[data_set]}\n{split}"
 
 
 def _describe(run: RunResult) -> str:
     if run.status == Status.DIVERGED:
+        when = "while DARTS+PT tuned it" if run.projection else f"in epoch {run.epochs + 1}"
         return (
-            f"Seed {run.seed} diverged in epoch {run.epochs + 1} and found no cell; "
+            f"Seed {run.seed} diverged {when} and found no cell; "
             "a lower --weight-lr or --alpha-lr may help."
         )
     fired = " / ".join(str(firing.epoch) if firing else "–" for firing in run.criteria.values())
-    return (
-        f"Seed {run.seed} {run.status} after epoch {run.epochs} at a training loss of "
-        f"{run.history[-1].train_loss:.2f}; criteria 1 / 2 / 3 fired after {fired}.\n{run.genotype}"
-    )
-
-
-def _accuracy_table(
-    entries: dict[str, Entry], baselines: dict[str, Accuracies], left_out: int = 0
-) -> str:
-    rows = [entry.benchmark for entry in entries.values()]
-    columns = [c for c in COLUMNS if any(row[c] is not None for row in rows)]
-    table = TextTable("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for column in columns:
-        data_set, split = column.split("_")
-        table.add_column(f"{DATA_SETS[data_set]}\n{split}", justify="right")
-    for name, entry in entries.items():
-        table.add_row(name, *(_number(entry.benchmark[c], ".2f") for c in columns))
-        table.add_row(f"  rank of {CELL_COUNT:,}", *(_number(entry.rank[c], ",") for c in columns))
-    if len(rows) > 1:
-        label = f"mean ± std of {len(rows)}" + f" ({left_out} diverged)" * bool(left_out)
-        table.add_row(label, *(_mean_and_std([row[c] for row in rows]) for c in columns))
-    table.add_section()
-    for name, label in _BASELINES.items():
-        table.add_row(label, *(_number(baselines[name][c], ".2f") for c in columns))
-
-    text = io.StringIO()
-    Console(file=text, width=200, color_system=None, force_jupyter=False).print(table)
     lines = [
-        "NAS-Bench-201 accuracy (%) after 200 epochs of training:",
-        *(line.rstrip() for line in text.getvalue().splitlines()),
-        "The median and the optimum are taken in each column alone.",
+        f"Seed {run.seed} {run.status} after epoch {run.epochs} at a training loss of "
+        f"{run.history[-1].train_loss:.2f}; criteria 1 / 2 / 3 fired after {fired}."
+        + " DARTS+PT then derived:"
+        * bool(run.projection),
+        str(run.genotype),
     ]
-    if len(columns) < len(COLUMNS):
-        lines.append("`beta-darts import-benchmark FILE` adds the test accuracies.")
+    if not cell_of(run).in_benchmark:
+        lines.append("This cell uses an operation of your own, so it has no benchmark row.")
     return "\n".join(lines)
 
 
-def _number(value: float | None, style: str) -> str:
-    return "–" if value is None else format(value, style)
-
-
-def _mean_and_std(values: list[float | None]) -> str:
-    known = [value for value in values if value is not None]
-    if len(known) < len(values):
-        return "–"
-    return f"{statistics.fmean(known):.2f} ± {statistics.stdev(known):.2f}"
+def _accuracy_table(
+    entries: dict[str, Entry], baselines: dict[str, Accuracies], mean_label: str | None = None
+) -> str:
+    known = [entry.benchmark for entry in entries.values()]
+    columns = [c for c in COLUMNS if any(row[c] is not None for row in known)]
+    rows: list[list[Any]] = []
+    for name, entry in entries.items():
+        rows.append([name, *(entry.benchmark[c] for c in columns)])
+        rows.append([f"  rank of {CELL_COUNT:,}", *(entry.rank[c] for c in columns)])
+    if mean_label:
+        rows.append([mean_label, *(Spread.of([row[c] for row in known]) for c in columns)])
+    references = [[label, *map(baselines[name].get, columns)] for name, label in BASELINES.items()]
+    note = "The median and the optimum are taken in each column alone."
+    text = Sheet(ACCURACY_TITLE, ["", *map(column_title, columns)], rows, note, references).text()
+    hint = "\n`beta-darts import-benchmark FILE` adds the test accuracies."
+    return text + hint * (len(columns) < len(COLUMNS))

@@ -18,6 +18,7 @@ class Plan:
     config: SearchConfig
     """Resolved, with its functions loaded."""
     label: str
+    """Of the search, whatever derivation follows it."""
     images: ImageSet
     split: ProxySplit
     identity: Identity
@@ -26,7 +27,8 @@ class Plan:
     @classmethod
     def of(cls, config: SearchConfig, images: ImageSet, root: Path = DEFAULT_ROOT) -> "Plan":
         """Raises for every mistake that can be known beforehand, and writes nothing."""
-        label, config = config.label(), config.resolved(images.fraction, images.chance_loss)
+        label = dataclasses.replace(config, derivation="argmax").label()
+        config = config.resolved(images.fraction, images.chance_loss)
         split = proxy_split(images, config.data_fraction or images.fraction, config.weight_share)
         if config.has_functions:
             from beta_darts_jax.bilevel.probes import with_probed_functions

@@ -1,0 +1,5 @@
+"""The choices of a report."""
+
+from typing import Literal
+
+FigureFormat = Literal["pdf", "png", "svg"]

@@ -1,0 +1,102 @@
+"""`report`: one self-contained page, with the tables and figures as files beside it."""
+
+import base64
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any, get_args
+
+import jinja2
+from matplotlib.figure import Figure
+
+from beta_darts_jax import __version__
+from beta_darts_jax.config.checks import OneOf, as_tuple
+from beta_darts_jax.config.report import FigureFormat
+from beta_darts_jax.errors import UserError
+from beta_darts_jax.formats.atomic import write_atomically
+from beta_darts_jax.records.comparisons import find_listing
+from beta_darts_jax.reports import charts, figures
+from beta_darts_jax.reports.comparison import Comparison, VariantResult
+from beta_darts_jax.reports.drawing import drawable, render, styled
+from beta_darts_jax.reports.sheets import show
+from beta_darts_jax.reports.tables import remarks, tables
+from beta_darts_jax.reports.tensorboard import write_scalars
+
+_MOST_CELLS = 6  # Drawn for each method; the tables list all.
+
+
+def report(
+    folder: Path | str,
+    out: Path | str | None = None,
+    *,
+    figure_formats: Sequence[FigureFormat] = (),
+    tensorboard: bool = False,
+) -> Path:
+    """Writes the report of a comparison, a search, a run or a folder of searches.
+
+    Args:
+        out: The folder to write to; `folder/report` if omitted.
+        figure_formats: Also save each figure as "pdf", "png" or "svg".
+        tensorboard: Also write each run's curves as TensorBoard scalars.
+
+    Returns:
+        The page's path.
+    """
+    known, folder = OneOf(get_args(FigureFormat)), Path(folder).expanduser()
+    formats = [known.check("a figure format", each) for each in as_tuple(figure_formats)]
+    comparison = Comparison.of(folder, find_listing(folder))
+    if not any(run.history for each in comparison.variants.values() for run in each.search.runs):
+        raise UserError(f"No run in {folder} has saved an epoch, so there is nothing to report.")
+    out = folder / "report" if out is None else Path(out).expanduser()
+    if tensorboard:
+        write_scalars(comparison, out / "tensorboard")
+
+    def write(name: str, content: str | bytes) -> None:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(out / name, content)
+
+    def embed(name: str, figure: Figure) -> str:
+        files = {each: render(figure, each) for each in {"svg", *formats}}
+        for each in formats:
+            write(f"figures/{name}.{each}", files[each])
+        return "data:image/svg+xml;base64," + base64.b64encode(files["svg"]).decode()
+
+    def section(number: int, variant: VariantResult) -> dict[str, Any]:
+        runs, accuracies = drawable(variant.search.runs), variant.accuracies(comparison.metric)
+        cells = [
+            {
+                "picture": embed(f"{number}-cell-{place}", figures.cell_figure(found[0])),
+                "genotype": genotype,
+                "seeds": [run.seed for run in found],
+                "accuracy": accuracies[found[0].seed],
+            }
+            for place, (genotype, found) in enumerate([*variant.cells.items()][:_MOST_CELLS], 1)
+        ]
+        return {
+            "label": variant.label,
+            "runs": len(runs),
+            "cells": cells,
+            "more_cells": len(variant.cells) - len(cells),
+            "beta": runs and embed(f"{number}-beta", figures.beta_figure(runs)),
+            "alpha": runs and embed(f"{number}-alpha", figures.alpha_figure(runs)),
+        }
+
+    with styled():
+        pictures = {
+            "accuracy": embed("accuracy", charts.accuracy_figure(comparison)),
+            "diagnostics": embed("diagnostics", charts.diagnostics_figure(comparison)),
+            "criteria": embed("criteria", charts.criteria_figure(comparison)),
+        }
+        sections = [section(*each) for each in enumerate(comparison.variants.values(), 1)]
+    sheets = tables(comparison)
+    for name, sheet in sheets.items():
+        for suffix, text in {"md": sheet.markdown, "csv": sheet.csv, "tex": sheet.latex}.items():
+            write(f"tables/{name}.{suffix}", text())
+
+    source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
+    context = {"remarks": remarks(comparison), "show": show, "version": __version__}
+    write(
+        "report.html", template.render(context, sheets=sheets, pictures=pictures, sections=sections)
+    )
+    return out / "report.html"

@@ -1,0 +1,189 @@
+"""The tables of a comparison."""
+
+import collections
+import shlex
+import textwrap
+from typing import Any
+
+from beta_darts_jax.benchmarks.table import COLUMNS
+from beta_darts_jax.config.search import OFF
+from beta_darts_jax.records.results import RunResult, Status
+from beta_darts_jax.reports.comparison import (
+    CONTROLS,
+    Comparison,
+    VariantResult,
+    has_collapsed,
+    parameter_free_edges,
+)
+from beta_darts_jax.reports.differences import MIN_SEEDS
+from beta_darts_jax.reports.results import ACCURACY_TITLE, BASELINES, cell_of, column_title
+from beta_darts_jax.reports.sheets import Sheet, Spread
+
+_CRITERIA = (1, 2, 3)
+
+
+def tables(comparison: Comparison) -> dict[str, Sheet]:
+    makers = accuracy, differences, controls, outcomes, cells, criteria, runs, settings
+    return {make.__name__: make(comparison) for make in makers}
+
+
+def summary(comparison: Comparison) -> str:
+    """The main tables as text."""
+    sheets = [make(comparison) for make in (accuracy, differences, controls, outcomes, cells)]
+    folder = shlex.quote(str(comparison.folder))
+    return "\n\n".join(
+        [
+            *(textwrap.fill(remark, 100) for remark in remarks(comparison)),
+            *(sheet.text() for sheet in sheets if sheet.rows),
+            f"`beta-darts report {folder}` adds the figures, and writes the tables for a paper.",
+        ]
+    )
+
+
+def remarks(comparison: Comparison) -> list[str]:
+    """What a reader must know before the tables."""
+    variants, by_runs = comparison.variants.values(), collections.defaultdict(list)
+    data = dict.fromkeys(variant.search.data for variant in variants if variant.search.runs)
+    found = [f"Searched on {each}." for each in data]
+    for variant in variants:
+        search = variant.search
+        by_runs[search.folder, str([run.projection for run in search.runs])].append(variant.label)
+        if missing := len(variant.found) - len(search.entries):
+            found.append(
+                f"{variant.label}: {missing} of {len(variant.found)} cells use an operation of "
+                "your own and have no benchmark row, so there is no mean accuracy."
+            )
+    same = (labels for labels in by_runs.values() if len(labels) > 1)
+    return found + [f"These are the same runs: {'; '.join(labels)}." for labels in same]
+
+
+def accuracy(comparison: Comparison) -> Sheet:
+    variants, baselines = comparison.variants.values(), comparison.table.baselines()
+    columns = [
+        column
+        for column in COLUMNS
+        if comparison.random_cell(column) or any(each.accuracy(column) for each in variants)
+    ]
+    rows = [[each.label, len(each.found), *map(each.accuracy, columns)] for each in variants]
+    references: list[list[Any]] = [["random cell", None, *map(comparison.random_cell, columns)]]
+    references += [
+        [label, None, *(Spread.of([baselines[name][column]]) for column in columns)]
+        for name, label in BASELINES.items()
+    ]
+    note = (
+        "Mean ± sample standard deviation over the seeds that found a cell, or over all cells. "
+        "The median and the optimum are taken in each column alone."
+    )
+    header = ["Method", "Seeds", *map(column_title, columns)]
+    return Sheet(ACCURACY_TITLE, header, rows, note, references)
+
+
+def differences(comparison: Comparison) -> Sheet:
+    rows = []
+    for label, variant in comparison.variants.items():
+        if variant.baseline:
+            found = comparison.difference(label)
+            pairs, verdict = (found.pairs, found.verdict) if found else (None, "nothing to pair")
+            rows.append([label, variant.baseline, pairs, found, verdict])
+    note = (
+        f"Mean and 95% Student interval. A star marks one that excludes 0, with {MIN_SEEDS} or "
+        "more seeds. Intervals are not widened for the number of comparisons."
+    )
+    title = f"Differences in {_metric(comparison)} accuracy, paired by seed"
+    return Sheet(title, ["Method", "Minus", "Pairs", "Difference", "Verdict"], rows, note)
+
+
+def controls(comparison: Comparison) -> Sheet:
+    shuffled = {variant.control for variant in comparison.variants.values()}
+    searches = (label for label in comparison.variants if label not in shuffled)
+    return Sheet(
+        f"Did the search help? {_metric(comparison)} accuracy minus that of each control",
+        ["Method", *CONTROLS.values()],
+        [[label, *comparison.controls(label).values()] for label in searches],
+        "Random cells are the exact mean over all cells, or over all with as many parameters. "
+        "Mean and 95% interval; without a star, the seeds are too few to tell.",
+    )
+
+
+def outcomes(comparison: Comparison) -> Sheet:
+    def row(variant: VariantResult) -> list[Any]:
+        found, rate = variant.found, variant.collapse_rate
+        statuses = [run.status for run in variant.search.runs]
+        return [
+            *(variant.label, len(found), *map(statuses.count, (Status.DIVERGED, Status.RUNNING))),
+            *(sum(map(has_collapsed, found)), None if rate is None else round(100 * rate)),
+            Spread.of(list(map(parameter_free_edges, found))),
+            len(variant.cells),
+        ]
+
+    header = ["Method", "Found\na cell", "Diverged", "Unfinished", "Collapsed"]
+    header += ["Collapse\nrate (%)", "Parameter-free\nedges", "Distinct\ncells"]
+    note = "A cell has collapsed if more than half of its edges have no weights."
+    return Sheet("How the runs ended", header, list(map(row, comparison.variants.values())), note)
+
+
+def cells(comparison: Comparison) -> Sheet:
+    rows = [
+        [label, len(runs), variant.accuracies(comparison.metric)[runs[0].seed], genotype]
+        for label, variant in comparison.variants.items()
+        for genotype, runs in variant.cells.items()
+    ]
+    header = ["Method", "Times", column_title(comparison.metric), "Cell"]
+    return Sheet("The cells that were found", header, rows)
+
+
+def criteria(comparison: Comparison) -> Sheet:
+    def at(criterion: int, found: list[RunResult]) -> list[Any]:
+        fired = [(run, firing) for run in found if (firing := run.criteria[criterion])]
+        cells = (cell_of(run, firing.genotype) for run, firing in fired)
+        values = [comparison.table.accuracies(cell)[comparison.metric] for cell in cells]
+        return [len(fired), Spread.of([firing.epoch for _, firing in fired]), Spread.of(values)]
+
+    return Sheet(
+        "Where each stopping criterion fired",
+        ["Method", "Criterion", "Runs", "After epoch", column_title(comparison.metric)],
+        [
+            [label, criterion, *at(criterion, variant.found)]
+            for label, variant in comparison.variants.items()
+            for criterion in _CRITERIA
+        ],
+        "Criteria 1, 2 and 3 fire when the spread of α has stopped growing on one, half and all "
+        "of the edges. The accuracy is that of the cell at that epoch.",
+    )
+
+
+def runs(comparison: Comparison) -> Sheet:
+    rows = []
+    for label, variant in comparison.variants.items():
+        accuracies = variant.accuracies(comparison.metric)
+        for run in variant.search.runs:
+            entry = variant.search.entries.get(run.seed)
+            fired = (firing and firing.epoch for firing in map(run.criteria.get, _CRITERIA))
+            figures = accuracies.get(run.seed), entry and entry.parameters
+            start = label, str(run.seed), str(run.status), run.epochs
+            rows.append([*start, *fired, *figures, run.genotype])
+    header = ["Method", "Seed", "Status", "Epochs", *(f"Criterion\n{each}" for each in _CRITERIA)]
+    header += [column_title(comparison.metric), "Parameters", "Cell"]
+    return Sheet("Every run", header, rows)
+
+
+def settings(comparison: Comparison) -> Sheet:
+    """What all share, then what each adds."""
+    own = {label: each.settings for label, each in comparison.variants.items() if each.settings}
+    names = dict.fromkeys(name for each in own.values() for name in each)
+    values = {name: {str((OFF | each).get(name)) for each in own.values()} for name in names}
+
+    def listed(settings: dict[str, Any], shared: bool) -> str:
+        chosen = (name for name in settings if (len(values[name]) == 1) == shared)
+        return ", ".join(f"{name}={settings[name]}" for name in chosen)
+
+    rows = [
+        [label, comparison.variants[label].search.folder.name, listed(each, shared=False)]
+        for label, each in own.items()
+    ]
+    note = f"All have {listed(next(iter(own.values()), {}), shared=True)}."
+    return Sheet("Settings", ["Method", "Folder", "Its own settings"], rows, note)
+
+
+def _metric(comparison: Comparison) -> str:
+    return " ".join(column_title(comparison.metric).split())
