@@ -72,7 +72,7 @@ def compare(config: SearchConfig | None = None, /, **changes: Any) -> Comparison
     )
     with _writing(missing):
         listing.write(root)
-        count = len({plan.runs[seed] for plan in missing for seed in plan.to_search()})
+        count = len({plan.folder.run(seed) for plan in missing for seed in plan.to_search()})
         _run(missing, f"Comparing in {root}; searches still to run: {count}.")
     return Comparison.of(root, listing)
 

@@ -1,10 +1,14 @@
 import dataclasses
 import re
+import runpy
+import shlex
 from pathlib import Path
 
 import numpy as np
 
 import beta_darts_jax as bd
+from beta_darts_jax.cli.main import main
+from beta_darts_jax.config.methods import METHODS
 
 ROOT = Path(__file__).parents[1]
 
@@ -32,10 +36,36 @@ def test_the_python_page_runs(tmp_path, monkeypatch, capsys):
     assert scope["result"].runs[1].genotype in capsys.readouterr().out
 
 
-def test_every_setting_and_public_name_is_documented():
-    options = (ROOT / "docs" / "search.md").read_text("utf-8")
-    for field in dataclasses.fields(bd.SearchConfig):
-        assert f"--{field.name.replace('_', '-')}" in options
+def test_the_page_on_comparing_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(*python_blocks("docs/compare.md"), {})
+    *_, verdict, page = capsys.readouterr().out.splitlines()
+    assert f"`{verdict.replace('3', 'N')}`" in (ROOT / "docs" / "compare.md").read_text("utf-8")
+    assert "flooded, lambda_max=50" in Path(page).read_text("utf-8")
+
+
+def test_the_extensions_run_from_a_file_and_from_python(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text("\n".join(python_blocks("docs/extending.md")), "utf-8")
+    comparison = runpy.run_path("mine.py", run_name="__main__")["comparison"]
+    base, mine, _ = (variant.search.runs[0] for variant in comparison.variants.values())
+    assert comparison.difference("mine").pairs == 3 and base.alpha != mine.alpha
+
+    page = (ROOT / "docs" / "extending.md").read_text("utf-8")
+    (command,) = re.findall(r"^beta-darts (.*)", page, re.MULTILINE)
+    toy = "--channels 2 --layers 1 --image-size 8 --epochs 2 --seeds 0 1 2 3 --out own"
+    assert main(shlex.split(f"{command} {toy}")) == 0
+    printed = capsys.readouterr().out
+    assert "conv_5x5~" in printed and "has no benchmark row" in printed and "mean ±" not in printed
+    assert "weight_loss=smoothed" in bd.report("own").read_text("utf-8")
+
+
+def test_every_setting_method_and_public_name_is_documented():
+    options = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
+    for field in dataclasses.fields(bd.CompareConfig):
+        assert re.search(rf"--{field.name.replace('_', '-')}[` ]", options)
+    for method in METHODS:
+        assert f"`{method}`" in options
     reference = (ROOT / "docs" / "python.md").read_text("utf-8")
     for name in bd.__all__:
         assert getattr(bd, name) and name in reference

@@ -121,6 +121,8 @@ class CompareConfig(SearchConfig):
         config = dataclasses.replace(config, **idle)
         varied = [name for name in point if name not in idle and name not in own]
         if "label" in method:
+            if not str(method["label"]).isprintable() or not 0 < len(str(method["label"])) <= 80:
+                raise UserError(f"label is {method['label']!r:.90}; give 1 to 80 plain characters.")
             values = {name: getattr(config, name) for name in varied}
             return Variant(describe(str(method["label"]), values), config)
         return Variant(config.label([*(name for name in own if name != "method"), *varied]), config)
@@ -168,4 +170,4 @@ def _split(text: str, example: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise UserError(f"{text!r:.60} is not NAME=VALUE; write it as in {example}")
-    return name.strip().replace("-", "_"), value.strip()
+    return name.strip().lower().replace("-", "_"), value.strip()

@@ -32,10 +32,10 @@ _DIAGNOSTICS = {
 
 
 def accuracy_figure(comparison: Comparison) -> Figure:
-    """The benchmark's validation accuracies of each epoch's cell."""
+    """The benchmark's validation accuracies of each epoch's cell, and below them a close-up."""
     columns, styles, baselines = COLUMNS[::2], _styles(comparison), comparison.table.baselines()
-    titles = [" ".join(column_title(column).split()) for column in columns]
-    figure, grid = panels(titles, styles | _LEVELS, 2.7)
+    titles = [column_title(column, " ") for column in columns]
+    figure, grid = panels(titles + ["close-up"] * 3, styles | _LEVELS, 2.0)
 
     def curves(run: RunResult) -> dict[str, np.ndarray]:
         @functools.cache
@@ -48,16 +48,20 @@ def accuracy_figure(comparison: Comparison) -> Figure:
     for label, variant in comparison.variants.items():
         runs = drawable(variant.search.runs)
         by_run = list(map(curves, runs))
-        for axes, column in zip(grid, columns, strict=True):
+        for axes, column in zip(grid, 2 * columns, strict=True):
             band(axes, runs, [each[column] for each in by_run], **styles[label])
             if (final := variant.accuracy(column)) and runs[0].projection:
                 axes.plot(max(run.epochs for run in runs), final.mean, marker="D", **styles[label])
-    for axes, column in zip(grid, columns, strict=True):
+    for axes, column in zip(grid, 2 * columns, strict=True):
         random = comparison.random_cell(column)
         levels = baselines["optimum"][column], baselines["all_conv_3x3"][column]
         for level, style in zip((*levels, random and random.mean), _LEVELS.values(), strict=True):
             axes.axhline(level, **style)
-    grid[0].set_ylabel("benchmark accuracy (%)")
+    for axes, column in zip(grid[3:], columns, strict=True):
+        median, optimum = (baselines[name][column] or 0 for name in ("median", "optimum"))
+        axes.set_ylim(median - (optimum - median) / 4, optimum + (optimum - median) / 20)
+    for axes in grid[::3]:
+        axes.set_ylabel("benchmark accuracy (%)")
     return figure
 
 

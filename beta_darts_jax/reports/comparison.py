@@ -10,7 +10,7 @@ from beta_darts_jax.records.comparisons import Listed, Listing
 from beta_darts_jax.records.folders import SearchFolder
 from beta_darts_jax.records.results import RunResult
 from beta_darts_jax.reports.differences import Difference
-from beta_darts_jax.reports.results import SearchResult, cell_of
+from beta_darts_jax.reports.results import SearchResult, cell_of, column_title
 from beta_darts_jax.reports.sheets import Spread
 
 CONTROLS = {
@@ -95,6 +95,10 @@ class Comparison:
             return VariantResult(entry.label, search, settings, entry.baseline, entry.control)
 
         return cls(root, listing.metric, {e.label: read(e) for e in listing.entries}, table)
+
+    @property
+    def metric_name(self) -> str:
+        return column_title(self.metric, " ")
 
     def difference(self, label: str, against: str | None = None) -> Difference | None:
         """A variant's accuracy in `metric` minus that of another, by default its baseline."""

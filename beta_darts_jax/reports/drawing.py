@@ -52,7 +52,7 @@ def panels(titles: Sequence[str], legend: dict[str, Any], height: float, **share
     Margins are fixed, because a layout engine would take longer than the drawing.
     """
     rows, longest = -(-len(titles) // 3), max(map(len, legend))
-    columns = int(np.clip(135 // (longest + 9), 1, len(legend)))
+    columns = int(np.clip(150 // (longest + 8), 1, len(legend)))
     top = 0.45 + 0.19 * -(-len(legend) // columns)
     total = top + rows * height + (rows - 1) * 0.6 + 0.5
     figure = Figure(figsize=(WIDTH, total))

@@ -95,7 +95,12 @@ def report(
 
     source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
-    context = {"remarks": remarks(comparison), "show": show, "version": __version__}
+    context = {
+        "remarks": remarks(comparison),
+        "metric": comparison.metric_name,
+        "show": show,
+        "version": __version__,
+    }
     write(
         "report.html", template.render(context, sheets=sheets, pictures=pictures, sections=sections)
     )

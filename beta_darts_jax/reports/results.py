@@ -87,9 +87,9 @@ def cell_of(run: RunResult, genotype: str | None = None) -> Cell:
     return Cell.parse(genotype or str(run.genotype), run.choices[0].options)
 
 
-def column_title(column: str) -> str:
+def column_title(column: str, separator: str = "\n") -> str:
     data_set, split = column.split("_")
-    return f"{DATA_SETS[data_set]}\n{split}"
+    return DATA_SETS[data_set] + separator + split
 
 
 def _describe(run: RunResult) -> str:

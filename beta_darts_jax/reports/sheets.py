@@ -109,7 +109,9 @@ class Sheet:
 def show(entry: Any) -> str:
     if entry is None:
         return "–"
-    return format(entry, {float: ".2f", int: ","}.get(type(entry), ""))
+    if isinstance(entry, float):
+        return f"{entry:.2f}".replace("-", "−")
+    return f"{entry:,}" if isinstance(entry, int) else str(entry)
 
 
 def _csv_parts(name: str, entry: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The tables of a comparison."""
 
 import collections
+import dataclasses
 import shlex
 import textwrap
 from typing import Any
@@ -79,29 +80,29 @@ def accuracy(comparison: Comparison) -> Sheet:
 
 
 def differences(comparison: Comparison) -> Sheet:
-    rows = []
-    for label, variant in comparison.variants.items():
-        if variant.baseline:
-            found = comparison.difference(label)
-            pairs, verdict = (found.pairs, found.verdict) if found else (None, "nothing to pair")
-            rows.append([label, variant.baseline, pairs, found, verdict])
-    note = (
-        f"Mean and 95% Student interval. A star marks one that excludes 0, with {MIN_SEEDS} or "
-        "more seeds. Intervals are not widened for the number of comparisons."
+    def row(variant: VariantResult) -> list[Any]:
+        found = comparison.difference(variant.label)
+        figures = dataclasses.astuple(found) if found else [*[None] * 4, "nothing to pair"]
+        return [variant.label, variant.baseline, *figures]
+
+    return Sheet(
+        f"Differences in {comparison.metric_name} accuracy, paired by seed",
+        ["Method", "Minus", "Pairs", "Mean", "95% low", "95% high", "Verdict"],
+        [row(variant) for variant in comparison.variants.values() if variant.baseline],
+        f"Better or worse needs {MIN_SEEDS} or more seeds and a Student interval that excludes 0. "
+        "Intervals are not widened for the number of comparisons.",
     )
-    title = f"Differences in {_metric(comparison)} accuracy, paired by seed"
-    return Sheet(title, ["Method", "Minus", "Pairs", "Difference", "Verdict"], rows, note)
 
 
 def controls(comparison: Comparison) -> Sheet:
     shuffled = {variant.control for variant in comparison.variants.values()}
     searches = (label for label in comparison.variants if label not in shuffled)
     return Sheet(
-        f"Did the search help? {_metric(comparison)} accuracy minus that of each control",
+        f"Did the search help? {comparison.metric_name} accuracy minus that of each control",
         ["Method", *CONTROLS.values()],
         [[label, *comparison.controls(label).values()] for label in searches],
         "Random cells are the exact mean over all cells, or over all with as many parameters. "
-        "Mean and 95% interval; without a star, the seeds are too few to tell.",
+        "Mean and 95% interval, which equal differences lack; a star means better or worse.",
     )
 
 
@@ -139,16 +140,16 @@ def criteria(comparison: Comparison) -> Sheet:
         values = [comparison.table.accuracies(cell)[comparison.metric] for cell in cells]
         return [len(fired), Spread.of([firing.epoch for _, firing in fired]), Spread.of(values)]
 
+    parts = "runs", "epoch", "accuracy"
     return Sheet(
         "Where each stopping criterion fired",
-        ["Method", "Criterion", "Runs", "After epoch", column_title(comparison.metric)],
+        ["Method", *(f"Criterion {c}\n{part}" for c in _CRITERIA for part in parts)],
         [
-            [label, criterion, *at(criterion, variant.found)]
+            [label, *(figure for c in _CRITERIA for figure in at(c, variant.found))]
             for label, variant in comparison.variants.items()
-            for criterion in _CRITERIA
         ],
         "Criteria 1, 2 and 3 fire when the spread of α has stopped growing on one, half and all "
-        "of the edges. The accuracy is that of the cell at that epoch.",
+        f"of the edges. The accuracy is {comparison.metric_name}, for the cell at that epoch.",
     )
 
 
@@ -183,7 +184,3 @@ def settings(comparison: Comparison) -> Sheet:
     ]
     note = f"All have {listed(next(iter(own.values()), {}), shared=True)}."
     return Sheet("Settings", ["Method", "Folder", "Its own settings"], rows, note)
-
-
-def _metric(comparison: Comparison) -> str:
-    return " ".join(column_title(comparison.metric).split())

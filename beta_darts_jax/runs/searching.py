@@ -32,7 +32,7 @@ def run_searches(plans: Sequence[Plan]) -> None:
 
     for (program, _), sharing in by_program.items():
         with driver_for(program, sharing[0]) as driver:
-            searches = {p.runs[seed]: (p, seed) for p in sharing for seed in p.to_search()}
+            searches = {p.folder.run(seed): (p, seed) for p in sharing for seed in p.to_search()}
             driver.run([_begin(program, *search) for search in searches.values()])
 
             for epochs in dict.fromkeys(plan.projection for plan in sharing if plan.projection):
@@ -55,7 +55,9 @@ def search_program(plan: Plan) -> SearchProgram:
 
 
 def search_run(plan: Plan, seed: int) -> Run:
-    return Run(f"{plan.label}, seed {seed}", seed, Numbers.of(plan.config, seed), plan.runs[seed])
+    return Run(
+        f"{plan.label}, seed {seed}", seed, Numbers.of(plan.config, seed), plan.folder.run(seed)
+    )
 
 
 @contextlib.contextmanager
@@ -78,12 +80,13 @@ def _begin(program: SearchProgram, plan: Plan, seed: int) -> Run:
     in_full = vars(plan.config) | {"form": form, "precision": precision}
     choices = [dataclasses.asdict(group) for group in program.method.supernet.choices]
     description = {"kind": "search", "label": plan.label, "seed": seed, "choices": choices}
-    plan.runs[seed].begin(plan.identity, description, environment.describe() | {"config": in_full})
+    record = environment.describe() | {"config": in_full}
+    plan.folder.run(seed).begin(plan.identity, description, record)
     return search_run(plan, seed)
 
 
 def _projection_run(program: ProjectionProgram, plan: Plan, seed: int, data: Any) -> Run:
-    run, searched = search_run(plan, seed), plan.runs[seed]
+    run, searched = search_run(plan, seed), plan.folder.run(seed)
     like = start.eval_shape(program.search, run.numbers, data)
     return dataclasses.replace(
         run,

@@ -5,6 +5,8 @@ import optax
 import pytest
 
 import beta_darts_jax as bd
+from beta_darts_jax.bilevel.regularizers import beta_global, beta_zero
+from tests.bilevel import oracle, toy
 
 
 def test_beta_decay_is_the_mean_over_all_rows_of_all_groups():
@@ -19,6 +21,41 @@ def test_beta_decay_is_the_mean_over_all_rows_of_all_groups():
 
 def test_beta_decay_takes_a_bare_array():
     assert bd.beta_decay(jnp.zeros((6, 5))) == pytest.approx(np.log(5))
+
+
+def test_beta_global_and_beta_zero_span_all_entries_of_all_groups():
+    rng = np.random.default_rng(0)
+    alpha = {"a": rng.normal(size=(6, 5)), "b": rng.normal(size=(2, 3))}
+    powers, of_b = np.exp(np.append(*alpha.values())), np.exp(alpha["b"])
+
+    assert beta_global(alpha) == pytest.approx(np.log(powers.sum()))
+    np.testing.assert_allclose(jax.grad(beta_global)(alpha)["b"], of_b / powers.sum(), rtol=1e-5)
+    assert beta_zero(alpha) == pytest.approx(np.log1p(powers).mean())
+    np.testing.assert_allclose(jax.grad(beta_zero)(alpha)["b"], of_b / (1 + of_b) / 36, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("regularizer", "value"), [(bd.beta_decay, 500), (beta_global, 500), (beta_zero, 250)]
+)
+def test_a_huge_alpha_overflows_no_regularizer(regularizer, value):
+    found, gradient = jax.value_and_grad(regularizer)(jnp.array([[500.0, -500.0]]))
+    assert found == pytest.approx(value)
+    np.testing.assert_allclose(gradient, [[value / 500, 0]], atol=1e-6)
+
+
+def test_a_plain_gradient_step_scales_beta_as_in_equation_11(float64):
+    rng, lr, strength = np.random.default_rng(0), 0.3, 6.0
+    batch, alpha = (rng.normal(size=(8, 1, 1, 3)), rng.integers(3, size=8)), rng.normal(size=(3, 4))
+    init, step = bd.bilevel_search(toy.Toy(), optax.sgd(0.1), optax.sgd(lr))
+    state, step = init(jax.random.key(0), batch[0])._replace(alpha={"cell": alpha}), jax.jit(step)
+    plain, decayed = (step(state, batch, batch, each)[0].alpha["cell"] for each in (0.0, strength))
+
+    # The equation is for one edge, and the regulariser is a mean over three.
+    for before, after, with_decay in zip(alpha, np.array(plain), np.array(decayed), strict=True):
+        gaps = np.subtract.outer(np.exp(before), np.exp(before)) / np.exp(before).sum()
+        theta = np.exp(after).sum() / (np.exp(gaps) ** (lr * strength / 3) @ np.exp(after))
+        np.testing.assert_allclose(oracle.softmax(with_decay) / oracle.softmax(after), theta)
+        assert theta[before.argmax()] < 1 < theta[before.argmin()]
 
 
 @pytest.mark.parametrize(("loss", "sign"), [(1.5, 1), (0.5, -1), (1.0, 0)])

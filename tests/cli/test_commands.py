@@ -64,6 +64,12 @@ def test_lookup_before_and_after_an_import(tmp_path, empty_home, capsys):
         ("lookup |none~0|+|none~0|nome~1|+|none~0|none~1|none~2|", "'nome'"),
         ("import-benchmark absent.csv", "absent.csv"),
         ("serch", "serch"),
+        ("search --method gdas --perturbation random", "needs a mixture"),
+        ("search --regularizer absent.py:f", "absent.py"),
+        ("compare --methods darts sdarts", "'sdarts'"),
+        ("compare --vary lambda_max 5", "--vary lambda_max=0,5,50"),
+        ("compare --out file", "is a file"),
+        ("report .", "holds no search"),
     ],
 )
 def test_a_mistake_exits_with_2_and_a_line(arguments, named, tmp_path, monkeypatch, capsys):
@@ -75,7 +81,7 @@ def test_a_mistake_exits_with_2_and_a_line(arguments, named, tmp_path, monkeypat
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
 
 
-@pytest.mark.parametrize("arguments", [["lookup", "0"], ["--help"], ["search", "--help"]])
+@pytest.mark.parametrize("arguments", [["lookup", "0"], ["--help"], ["compare", "--help"]])
 def test_quick_commands_import_nothing_heavy(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "beta_darts_jax", *arguments]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from beta_darts_jax import SearchConfig, UserError
+from beta_darts_jax.config.methods import METHODS
 from beta_darts_jax.config.search import SPACE_NAMES
 from beta_darts_jax.spaces import SPACES
 
@@ -70,3 +71,43 @@ def test_numbers_of_other_types_give_the_same_config():
 
 def test_every_named_space_exists():
     assert set(SPACE_NAMES) == set(SPACES)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"method": "beta_darts"}, "did you mean beta-darts"),
+        ({"method": "gdas", "perturbation": "random"}, "needs a mixture"),
+        ({"method": "gdas", "derivation": "perturbation"}, "needs a mixture"),
+        ({"method": "darts-minus", "relaxation": "hard-gumbel"}, "needs a mixture"),
+        ({"method": "pc-darts", "auxiliary_skip": 1}, "each replace the edge"),
+        ({"method": "pc-darts", "channels": 6}, "cannot divide"),
+        ({"method": "darts", "temperature_end": 1}, "needs a Gumbel relaxation"),
+        ({"method": "snas", "epsilon_end": 0.1}, "needs a perturbation"),
+        ({"method": "darts", "lambda_schedule": "falling"}, "needs a lambda_max"),
+        ({"lambda_min": 60}, "exceeds lambda_max"),
+        ({"regularizer": "beta-delay"}, "give beta-decay, beta-global"),
+        ({"operations": [lambda x, _: x]}, "define it with `def`"),
+        ({"diagnostics": "hesian"}, "did you mean hessian"),
+    ],
+)
+def test_impossible_combinations_are_named(settings, message):
+    with pytest.raises(UserError, match=message):
+        resolved(**settings)
+
+
+@pytest.mark.parametrize(
+    ("preset", "spelled_out"),
+    [
+        ("beta-snas", {"method": "snas", "regularizer": "beta-decay"}),
+        ("beta-rdarts-l2", {"method": "beta-darts", "weight_decay": 81e-4}),
+        ("beta-sdarts-rs", {"method": "sdarts-rs", "lambda_max": 50}),
+        ("darts", {"regularizer": "beta-zero", "lambda_max": 0, "flood_level": 0}),
+    ],
+)
+def test_equal_methods_are_the_same_run(preset, spelled_out):
+    assert resolved(method=preset).settings() == resolved(**spelled_out).settings()
+
+
+def test_no_two_presets_are_the_same_run():
+    assert len({str(resolved(method=name).settings()) for name in METHODS}) == len(METHODS)

@@ -1,0 +1,61 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from beta_darts_jax import SearchConfig
+from beta_darts_jax.genotypes.choice_group import ChoiceGroup
+from beta_darts_jax.genotypes.nasbench201 import OPERATIONS, PARAMETER_FREE, Cell
+from beta_darts_jax.records.comparisons import Listed, Listing
+from beta_darts_jax.records.folders import Identity, SearchFolder
+from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status
+
+GROUP = ChoiceGroup("cell", tuple("abcdef"), (*OPERATIONS, "mine"), PARAMETER_FREE)
+DATA = dict(name="made", fingerprint="0", shape=[9, 8, 8, 3], weight_images=64, alpha_images=64)
+
+
+@pytest.fixture
+def write_search():
+    """Writes runs by hand. A run is a cell for each epoch, as digits that index the options."""
+
+    def write(path, label, runs, statuses=None):
+        path.mkdir(parents=True)
+        identity = Identity(SearchConfig().resolved(1.0, 2.3).settings(), DATA)
+        for seed, cells in enumerate(runs):
+            history = tuple(epoch(number, cell) for number, cell in enumerate(cells, 1))
+            status = (statuses or {}).get(seed, Status.FINISHED)
+            first = Firing(1, history[0].genotype) if history else None
+            folder = SearchFolder(path).run(seed)
+            description = {"label": label, "seed": seed, "choices": [dataclasses.asdict(GROUP)]}
+            folder.begin(identity, description, {})
+            folder.write(RunResult(seed, status, {1: first, 2: None, 3: None}, history, (GROUP,)))
+        return path
+
+    def epoch(number, digits):
+        chosen = list(map(int, digits))
+        genotype = str(Cell(tuple(GROUP.options[index] for index in chosen)))
+        names = "train_loss train_accuracy valid_loss valid_accuracy gradient_norm weight_lr"
+        numbers = dict.fromkeys([*names.split(), "strength"], 1 / number)
+        alpha = {"cell": (number * np.eye(6)[chosen]).tolist()}
+        return Epoch(epoch=number, genotype=genotype, determined=1, alpha=alpha, **numbers)
+
+    return write
+
+
+@pytest.fixture
+def compared(write_search, tmp_path):
+    """A baseline, a rival that collapses and diverges, a control, and a new operation."""
+    good = [["222222", "333133"], ["333333"], ["222222", "333133"], ["222222", "333132"]]
+    bad = [["333333", "111111"], ["333333", "111111"], ["333333", "333111"], []]
+    write_search(tmp_path / "a", "beta-darts++", good, {1: Status.STOPPED})
+    write_search(tmp_path / "b", "darts", bad, {3: Status.DIVERGED})
+    write_search(tmp_path / "c", "darts", [["222222"], ["232323"], ["303030"], ["333300"]])
+    write_search(tmp_path / "d", "own", [["533333"], ["333333"], ["333333"]], {2: Status.RUNNING})
+    entries = (
+        Listed("base", "a", control="shuffled"),
+        Listed("rival", "b", baseline="base", control="shuffled"),
+        Listed("shuffled", "c"),
+        Listed("=<b>$\\own_", "d", baseline="base", control="shuffled"),
+    )
+    Listing(entries, "cifar10_valid", (0, 1, 2, 3)).write(tmp_path)
+    return tmp_path
