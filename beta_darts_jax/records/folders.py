@@ -126,18 +126,20 @@ class RunFolder(Folder):
         """The result, or the history so far. `projection` asks for DARTS+PT's cell."""
         with reading_versioned(self.path / "run.json") as manifest:
             seed, choices = manifest["seed"], tuple(map(_choice_group, manifest["choices"]))
+            space = manifest["settings"]["space"]
         has_ended, history = self.has_result, tuple[Epoch, ...]()
         if has_ended or (self.path / "history.jsonl").exists():
             with reading(self.path / "history.jsonl") as text:
                 history = tuple(Epoch(**json.loads(line)) for line in text.splitlines())
         if not has_ended:
-            return RunResult(seed, Status.RUNNING, {}, history, choices)
+            return RunResult(seed, Status.RUNNING, {}, history, choices, space=space)
         with reading(self.path / "result.json") as text:
             outcome = json.loads(text)
             criteria = {int(k): v and Firing(**v) for k, v in outcome["criteria"].items()}
             if outcome["epochs"] != len(history):
                 raise ValueError(f"it has {outcome['epochs']} epochs, the history {len(history)}")
-            run = RunResult(seed, Status[outcome["status"].upper()], criteria, history, choices)
+            status = Status[outcome["status"].upper()]
+            run = RunResult(seed, status, criteria, history, choices, space=space)
         if projection is None or run.status == Status.DIVERGED:
             return run
         folder = self.projection(projection)

@@ -83,6 +83,7 @@ class RunResult:
     choices: tuple[ChoiceGroup, ...] = dataclasses.field(repr=False)
     projection: Projection | None = None
     """Where it was asked for. It then supplies the genotype."""
+    space: str = "nasbench201"
 
     @property
     def epochs(self) -> int:
