@@ -1,19 +1,32 @@
 """A NAS-Bench-201 cell and its string form."""
 
 import dataclasses
-import difflib
 import functools
 import itertools
 import random
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
 from beta_darts_jax.errors import UserError
+from beta_darts_jax.genotypes.graph import Edge, Graph
+from beta_darts_jax.genotypes.names import unknown_operation
+from beta_darts_jax.genotypes.sizes import (
+    Scale,
+    Size,
+    convolution,
+    dense,
+    halved,
+    normalization,
+    normalized_convolution,
+)
 
 OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3")
 PARAMETER_FREE = ("none", "skip_connect", "avg_pool_3x3")
 NODES = (1, 2, 3)
 EDGES = tuple((target, source) for target in NODES for source in range(target))
 CELL_COUNT = len(OPERATIONS) ** len(EDGES)
+_KERNELS = {"nor_conv_1x1": 1, "nor_conv_3x3": 3}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,10 +35,28 @@ class Cell:
 
     operations: tuple[str, ...]
 
+    space: ClassVar[str] = "nasbench201"
+    standard_operations: ClassVar[tuple[str, ...]] = OPERATIONS
+    has_benchmark: ClassVar[bool] = True
+    scales: ClassVar[Mapping[str, Scale]] = {
+        "CIFAR-10": Scale(channels=16, layers=5, classes=10, image_size=32)
+    }
+
     def __str__(self) -> str:
         entries = iter(self.operations)
         nodes = ("|".join(f"{next(entries)}~{source}" for source in range(n)) for n in NODES)
         return "+".join(f"|{node}|" for node in nodes)
+
+    def to_json(self) -> str:
+        return str(self)
+
+    @classmethod
+    def published(cls) -> Mapping[str, "Cell"]:
+        return {}
+
+    @classmethod
+    def recognizes(cls, text: str) -> bool:
+        return text.strip().isdecimal() or bool(re.search(r"\||\w\s*~\s*\d", text))
 
     @classmethod
     def parse(cls, text: str, operations: Sequence[str] = OPERATIONS) -> "Cell":
@@ -63,10 +94,38 @@ class Cell:
         """The cell's number in the official benchmark files."""
         return _benchmark_order().index(self)
 
+    def graphs(self) -> tuple[Graph, ...]:
+        pairs = zip(EDGES, self.operations, strict=True)
+        edges = tuple(Edge(source, target, operation) for (target, source), operation in pairs)
+        places = (0, 0), (1, 1), (2, -1), (3, 0)
+        return (Graph("cell", ("in", "1", "2", "out"), edges, places),)
+
+    def size(self, scale: Scale) -> Size | None:
+        """Edges that lead nowhere count too. None if it has an operation of the user's."""
+        return _network_size(self._kernels, scale) if self.in_benchmark else None
+
     def parameters(self) -> int:
-        """The size of the benchmark's CIFAR-10 network; edges that lead nowhere count too."""
-        per_operation = {"nor_conv_1x1": 28_000, "nor_conv_3x3": 243_040}
-        return 73_306 + sum(per_operation.get(operation, 0) for operation in self.operations)
+        """Those of the benchmark's CIFAR-10 network."""
+        return _network_size(self._kernels, self.scales["CIFAR-10"]).parameters
+
+    @property
+    def _kernels(self) -> tuple[int, ...]:
+        return tuple(sorted(_KERNELS[each] for each in self.operations if each in _KERNELS))
+
+
+@functools.lru_cache
+def _network_size(kernels: tuple[int, ...], scale: Scale) -> Size:
+    channels, side = scale.channels, scale.image_size
+    total = normalized_convolution(scale.image_channels, channels, 3, side)
+    for stage in range(3):
+        if stage:
+            inputs, channels, side = channels, 2 * channels, halved(side)
+            total += normalized_convolution(inputs, channels, 3, side)
+            total += normalized_convolution(channels, channels, 3, side)
+            total += convolution(inputs, channels, 1, side)
+        for kernel in kernels:
+            total += normalized_convolution(channels, channels, kernel, side) * scale.layers
+    return total + normalization(channels) + dense(channels, scale.classes)
 
 
 def all_cells() -> Iterator[Cell]:
@@ -85,12 +144,7 @@ def _parse_node(node: int, group: str, operations: Sequence[str]) -> list[str]:
     entries = [entry.partition("~") for entry in group.strip("|").split("|")]
     for operation, _, _ in entries:
         if operation not in operations:
-            close = difflib.get_close_matches(operation[:40], operations, n=1)
-            hint = f"Did you mean {close[0]}? " if close else ""
-            raise UserError(
-                f"Node {node} has the unknown operation {operation!r:.40}. "
-                f"{hint}The operations are {', '.join(operations)}."
-            )
+            raise UserError(unknown_operation(f"Node {node}", operation, operations))
     entries.sort(key=lambda entry: entry[2])
     sources = [str(source) for source in range(node)]
     if [source for _, _, source in entries] != sources:

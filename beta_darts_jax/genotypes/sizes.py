@@ -1,0 +1,71 @@
+"""How large a network is: its scale, and the parameters and multiply-adds of its layers."""
+
+import dataclasses
+from typing import Literal
+
+from beta_darts_jax.errors import UserError
+
+MOBILE_LIMIT = 600_000_000
+"""The most MAdds that ImageNet's mobile setting allows."""
+_LARGEST = {"channels": 10**5, "layers": 10**4, "classes": 10**7, "image_size": 10**5}
+
+
+@dataclasses.dataclass(frozen=True)
+class Scale:
+    """What a network needs besides its genotype."""
+
+    channels: int
+    layers: int
+    """All cells in the DARTS space; the cells of each stage in NAS-Bench-201."""
+    classes: int
+    image_size: int
+    image_channels: int = 3
+    stem: Literal["cifar", "imagenet"] = "cifar"
+    """ImageNet's divides the side by 8. NAS-Bench-201 has one stem, and ignores this."""
+
+    def __post_init__(self) -> None:
+        for name, largest in _LARGEST.items():
+            if not 1 <= (value := getattr(self, name)) <= largest:
+                raise UserError(f"{name} must be from 1 to {largest:,}, not {value}.")
+        if self.stem not in ("cifar", "imagenet"):
+            raise UserError(f"stem must be cifar or imagenet, not {self.stem!r}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Size:
+    """Trainable parameters, and one image's multiply-adds in convolutions and dense layers."""
+
+    parameters: int
+    madds: int
+
+    def __add__(self, other: "Size") -> "Size":
+        return Size(self.parameters + other.parameters, self.madds + other.madds)
+
+    def __mul__(self, times: int) -> "Size":
+        return Size(self.parameters * times, self.madds * times)
+
+
+NOTHING = Size(0, 0)
+
+
+def halved(side: int) -> int:
+    """After a layer of stride 2."""
+    return -(-side // 2)
+
+
+def convolution(inputs: int, outputs: int, kernel: int, side: int) -> Size:
+    """Without a bias. `side` is the output's, and `inputs` the channels that one filter reads."""
+    weights = inputs * outputs * kernel**2
+    return Size(weights, weights * side**2)
+
+
+def normalization(channels: int) -> Size:
+    return Size(2 * channels, 0)
+
+
+def normalized_convolution(inputs: int, outputs: int, kernel: int, side: int) -> Size:
+    return convolution(inputs, outputs, kernel, side) + normalization(outputs)
+
+
+def dense(inputs: int, outputs: int) -> Size:
+    return Size((inputs + 1) * outputs, inputs * outputs)
