@@ -4,11 +4,11 @@ import dataclasses
 import functools
 import hashlib
 import math
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
-from PIL import Image
 
+from beta_darts_jax.data.decoding import Example, decode
 from beta_darts_jax.errors import UserError
 
 Split = Literal["train", "test"]
@@ -23,6 +23,9 @@ class Preprocessing:
     std: tuple[float, ...]
     padding: int
     flip: bool
+
+
+IMAGENET_PREPROCESSING = Preprocessing((0.485, 0.456, 0.406), (0.229, 0.224, 0.225), 0, True)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,8 +64,7 @@ class ImageSet:
             return self
         images = allocate(self.name, (len(self.images), side, side, self.images.shape[3]))
         for target, pixels in zip(images, self.images, strict=True):
-            picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-            fill(target, picture)
+            target[...] = decode(Example(self.name, pixels, 0), target.shape)
         preprocessing = dataclasses.replace(self.preprocessing, padding=side // 8)
         return dataclasses.replace(self, images=images, preprocessing=preprocessing)
 
@@ -77,6 +79,18 @@ def allocate(name: str, shape: tuple[int, ...]) -> np.ndarray:
     return np.empty(shape, np.uint8)
 
 
-def fill(target: np.ndarray, picture: Image.Image) -> None:
-    """Writes `picture` into `target`, stretched to its size."""
-    target[...] = np.asarray(picture.resize(target.shape[1::-1])).reshape(target.shape)
+def check_split(split: str) -> None:
+    if split not in get_args(Split):
+        raise UserError(f"split is {split!r}; choose train or test.")
+
+
+def measure(images: np.ndarray) -> Preprocessing:
+    """Normalisation from the images themselves, and no flips: they may change an unknown label."""
+    counts = np.zeros((images.shape[3], 256))
+    for block in np.array_split(images, 1 + images.size // 2**24):
+        counts += [np.bincount(plane.ravel(), minlength=256) for plane in np.moveaxis(block, 3, 0)]
+    shares, levels = counts / counts[0].sum(), np.arange(256) / 255
+    mean = shares @ levels
+    std = np.sqrt(np.maximum(shares @ levels**2 - mean**2, 1 / 255**2))
+    rounded_mean, rounded_std = (tuple(values.round(6).tolist()) for values in (mean, std))
+    return Preprocessing(rounded_mean, rounded_std, min(images.shape[1:3]) // 8, flip=False)

@@ -2,15 +2,23 @@
 
 from importlib import resources
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 from PIL import Image
 
 from beta_darts_jax.config.search import SAMPLE
-from beta_darts_jax.data.image_set import ImageSet, Split
+from beta_darts_jax.data.image_set import ImageSet, Split, check_split
 from beta_darts_jax.data.official import CIFAR10, OFFICIAL, read_official
 from beta_darts_jax.errors import UserError
+
+IMAGENET = "imagenet"
+
+
+def must_stream(source: str) -> bool:
+    """Whether only a catalogue can read `source`. A set's name wins over a folder's."""
+    if source in ("", SAMPLE, *OFFICIAL) or source.startswith("tfds:"):
+        return False
+    return source == IMAGENET or Path(source).expanduser().is_dir()
 
 
 def load_images(
@@ -21,8 +29,7 @@ def load_images(
     image_size: int | None = None,
 ) -> ImageSet:
     """Reads one split of `cifar10-sample`, an official data set or `tfds:NAME`."""
-    if split not in get_args(Split):
-        raise UserError(f"split is {split!r}; choose train or test.")
+    check_split(split)
     source, location = str(source), None if data_dir is None else Path(data_dir).expanduser()
     if source == SAMPLE:
         if location:
@@ -37,9 +44,15 @@ def load_images(
         from beta_darts_jax.data.tfds import read_tfds
 
         return read_tfds(source.removeprefix("tfds:"), location, split, image_size)
+    choices = f"{SAMPLE}, {', '.join(OFFICIAL)}, tfds:NAME"
+    if must_stream(source):
+        raise UserError(
+            f"data is {source!r}, which only `train` can stream; choose one of {choices}, "
+            "and name its folder with --data-dir."
+        )
     raise UserError(
-        f"data is {source!r}; choose one of {SAMPLE}, {', '.join(OFFICIAL)}, tfds:NAME, "
-        "and name a folder with --data-dir."
+        f"data is {source!r}; choose one of {choices}, and name its folder with --data-dir. "
+        f"`train` also takes {IMAGENET}, or an existing folder that holds train/ and test/."
     )
 
 

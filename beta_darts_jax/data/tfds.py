@@ -1,76 +1,179 @@
 """Prepared tensorflow-datasets image classification sets, read without TensorFlow."""
 
+import bisect
 import dataclasses
-import io
-from collections.abc import Iterator
+import functools
+import itertools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
-from PIL import Image
+from google.protobuf.message import DecodeError
 from tensorflow_datasets.core import example_parser, read_only_builder
 
-from beta_darts_jax.data.image_set import ImageSet, Preprocessing, Split, allocate, fill
+from beta_darts_jax.data.decoding import Example, decode
+from beta_darts_jax.data.image_set import (
+    IMAGENET_PREPROCESSING,
+    ImageSet,
+    Preprocessing,
+    Split,
+    allocate,
+    measure,
+)
 from beta_darts_jax.data.official import OFFICIAL
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats import tfrecord
 from beta_darts_jax.progress import progress_bar
 
 _LARGEST_NATIVE_SIDE, _FALLBACK_SIDE = 64, 32
+_OPEN_SHARDS = 64
+"""ImageNet has 1,024 shards, and a process may often open only that many files."""
+
+
+class PreparedSplit:
+    """Random access to one split of `name` (`set`, `set/config` or `set:version`)."""
+
+    def __init__(self, name: str, folder: Path | None, split: Split) -> None:
+        self.source = f"tfds:{name}"
+        self._builder, self._split = _builder(name, folder), split
+        info = self._builder.info
+        image_key = _feature_key(self.source, info, tfds.features.Image)
+        label_key = _feature_key(self.source, info, tfds.features.ClassLabel)
+        image, self._label = info.features[image_key], info.features[label_key]
+        if image.np_dtype not in (np.uint8, np.uint16):
+            raise UserError(f"{self.source} has {image.np_dtype} pixels; use 8 or 16 bits.")
+        self.size, self.channels = image.shape[:2], 1 if image.shape[2] == 1 else 3
+        specs = info.features.get_serialized_info()
+        self._keys = [key for key in (image_key, label_key, "id") if key in specs]
+        self._parser = example_parser.ExampleParserNp({key: specs[key] for key in self._keys})
+
+        wanted = ("train",) if split == "train" else ("test", "validation", "val")
+        for stored in (info.splits[name] for name in wanted if name in info.splits):
+            self._shards = _Shards(stored, info.file_format)
+            if len(self) and self._fields(self._shards, 0)[1] >= 0:
+                return
+        raise UserError(
+            f"{self.source} has no labelled {' or '.join(wanted)} split among its "
+            f"{', '.join(info.splits)}; choose another set."
+        )
+
+    def __len__(self) -> int:
+        return len(self._shards)
+
+    def read(self, index: int) -> tuple[Example, list[Any]]:
+        """An example, and its `id` in a list that is empty if the set has none."""
+        encoded, label, *identifier = self._fields(self._shards, index)
+        name = self._shards.name(index)
+        if not 0 <= label < (self._label.num_classes or np.inf):
+            raise UserError(f"{name} has the label {label}, which is no class; label every image.")
+        return Example(name, encoded, label), identifier
+
+    @functools.cached_property
+    def classes(self) -> int:
+        """As the set declares, or else as many as the training labels show."""
+        if self._label.num_classes:
+            return self._label.num_classes
+        train = _Shards(self._builder.info.splits["train"], self._builder.info.file_format)
+        return 1 + max(self._fields(train, index)[1] for index in range(len(train)))
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        return tuple(self._label.names) if self._label.num_classes else None
+
+    @property
+    def listing(self) -> str:
+        return self._shards.listing
+
+    @property
+    def is_official(self) -> bool:
+        """Whether this is all of an official set, with the ids that restore its order."""
+        official = OFFICIAL.get(self._builder.name)
+        return bool(official and "id" in self._keys and len(self) == official.counts[self._split])
+
+    @property
+    def known_preprocessing(self) -> Preprocessing | None:
+        if self._builder.name.startswith("imagenet2012"):
+            return IMAGENET_PREPROCESSING
+        return OFFICIAL[self._builder.name].preprocessing if self.is_official else None
+
+    def _fields(self, shards: "_Shards", index: int) -> list[Any]:
+        try:
+            example = self._parser.parse_example(shards[index])
+            return [np.asarray(example[key], object).item() for key in self._keys]
+        except UserError:
+            raise
+        except (OSError, ValueError, RuntimeError, LookupError, DecodeError) as error:
+            raise UserError(
+                f"Cannot read {shards.name(index)} ({error!r:.120}); prepare the set again."
+            ) from error
+
+
+class _Shards:
+    """The records of a split's files, as one sequence."""
+
+    def __init__(self, split: Any, file_format: Any) -> None:
+        self._paths = [Path(path) for path in split.filepaths]
+        self._starts = [0, *itertools.accumulate(split.shard_lengths)]
+        if missing := [path for path in self._paths if not path.is_file()]:
+            raise UserError(f"{missing[0]} is missing; prepare the set again.")
+        self.listing = repr((self._starts, [path.stat().st_size for path in self._paths]))
+        self._reader: Callable[[Path], Callable[[int], bytes]]
+        if file_format in (None, tfds.core.FileFormat.TFRECORD):
+            self._reader = functools.cache(lambda path: tfrecord.Records(path).__getitem__)
+        elif file_format == tfds.core.FileFormat.ARRAY_RECORD:
+            self._reader = functools.lru_cache(_OPEN_SHARDS)(_array_record_reader)
+        else:
+            raise UserError(
+                f"The {split.name} split is stored as {file_format.value}; prepare the set with "
+                "--file_format=array_record or tfrecord."
+            )
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: int) -> bytes:
+        path, position = self._locate(index)
+        return self._reader(path)(position)
+
+    def name(self, index: int) -> str:
+        path, position = self._locate(index)
+        return f"example {position} of {path}"
+
+    def _locate(self, index: int) -> tuple[Path, int]:
+        shard = bisect.bisect_right(self._starts, index) - 1
+        return self._paths[shard], index - self._starts[shard]
+
+
+def _array_record_reader(path: Path) -> Callable[[int], bytes]:
+    from array_record.python.array_record_module import ArrayRecordReader
+
+    reader = ArrayRecordReader(str(path), "readahead_buffer_size:0", file_reader_buffer_size=2**15)
+    return lambda position: reader.read([position])[0]
 
 
 def read_tfds(name: str, folder: Path | None, split: Split, side: int | None) -> ImageSet:
-    """Reads `name` (`set`, `set/config` or `set:version`), sorted by `id` where it has one."""
-    source = f"tfds:{name}"
-    builder = _builder(name, folder)
-    features = builder.info.features
-    image_key = _feature_key(source, builder.info, tfds.features.Image)
-    label_key = _feature_key(source, builder.info, tfds.features.ClassLabel)
-    if split not in builder.info.splits:
-        raise UserError(f"{source} has no {split} split, only {', '.join(builder.info.splits)}.")
-    if features[image_key].np_dtype not in (np.uint8, np.uint16):
-        raise UserError(f"{source} has {features[image_key].np_dtype} pixels; use 8 or 16 bits.")
+    """Reads a split into memory, sorted by `id` where it has one."""
+    prepared = PreparedSplit(name, folder, split)
+    source, count = prepared.source, len(prepared)
+    size = (side, side) if side else _default_size(*prepared.size)
+    images = allocate(source, (count, *size, prepared.channels))
+    labels, ids = np.empty(count, np.int32), []
+    for index in progress_bar(f"Reading {source}", iterable=range(count), unit="image", delay=2):
+        example, identifier = prepared.read(index)
+        images[index], labels[index] = decode(example, images.shape[1:]), example.label
+        ids += identifier
+    if len(np.unique(labels)) < 2:
+        raise UserError(f"The {split} split of {source} has only one class; choose another set.")
 
-    count = builder.info.splits[split].num_examples
-    height, width, channels = features[image_key].shape
-    size = (side, side) if side else _default_size(height, width)
-    images = allocate(source, (count, *size, 1 if channels == 1 else 3))
-    specs = features.get_serialized_info()
-    keys = [key for key in (image_key, label_key, "id") if key in specs]
-    parser = example_parser.ExampleParserNp(specs)
-    labels, ids = [], []
-    with progress_bar(f"Reading {source}", total=count, unit="image", delay=2) as bar:
-        try:
-            for target, record in zip(images, _records(builder, split), strict=True):
-                example = parser.parse_example(record)
-                encoded, label, *identifier = (
-                    np.asarray(example[key], object).item() for key in keys
-                )
-                fill(target, _decode(encoded, grey=channels == 1))
-                labels.append(label)
-                ids += identifier
-                bar.update()
-        except UserError:
-            raise
-        except (OSError, ValueError, RuntimeError) as error:
-            raise UserError(
-                f"Cannot read example {len(labels)} of {source} in {builder.data_dir} "
-                f"({error!r:.120}); prepare the set again."
-            ) from error
-
-    classes = features[label_key].num_classes or max(labels) + 1
-    if min(labels) < 0 or len(set(labels)) < 2:
-        raise UserError(f"The {split} split of {source} has unlabelled images or only one class.")
     order = sorted(range(count), key=ids.__getitem__) if ids else slice(None)
-    image_set = ImageSet(
-        source, images[order], np.array(labels, np.int32)[order], classes, _measured(images), False
+    preprocessing = dataclasses.replace(
+        prepared.known_preprocessing or measure(images), padding=min(size) // 8
     )
-    official = OFFICIAL.get(builder.name)
-    if official and ids and count == official.counts[split]:
-        preprocessing = dataclasses.replace(official.preprocessing, padding=min(size) // 8)
-        return dataclasses.replace(image_set, preprocessing=preprocessing, split_in_order=True)
-    return image_set
+    return ImageSet(
+        source, images[order], labels[order], prepared.classes, preprocessing, prepared.is_official
+    )
 
 
 def _builder(name: str, folder: Path | None) -> Any:
@@ -97,35 +200,7 @@ def _feature_key(source: str, info: Any, kind: type) -> str:
     return keys[0]
 
 
-def _records(builder: Any, split: Split) -> Iterator[bytes]:
-    if builder.info.file_format in (None, tfds.core.FileFormat.TFRECORD):
-        for path in builder.info.splits[split].filepaths:
-            yield from tfrecord.records(Path(path))
-    else:
-        raw = tfds.decode.DeserializeMethod.RAW_BYTES
-        yield from builder.as_data_source(split, deserialize_method=raw)
-
-
 def _default_size(height: int | None, width: int | None) -> tuple[int, int]:
     if not height or not width or max(height, width) > _LARGEST_NATIVE_SIDE:
         return _FALLBACK_SIDE, _FALLBACK_SIDE
     return max(8, height + -height % 4), max(8, width + -width % 4)
-
-
-def _decode(encoded: bytes, grey: bool) -> Image.Image:
-    picture: Image.Image = Image.open(io.BytesIO(encoded))
-    if picture.mode.startswith("I"):  # Converting 16 bits directly would clip them at 255.
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    return picture.convert("L" if grey else "RGB")
-
-
-def _measured(images: np.ndarray) -> Preprocessing:
-    """Normalisation from the images themselves, and no flips: they may change an unknown label."""
-    counts = np.zeros((images.shape[3], 256))
-    for block in np.array_split(images, 1 + images.size // 2**24):
-        counts += [np.bincount(plane.ravel(), minlength=256) for plane in np.moveaxis(block, 3, 0)]
-    shares, levels = counts / counts[0].sum(), np.arange(256) / 255
-    mean = shares @ levels
-    std = np.sqrt(np.maximum(shares @ levels**2 - mean**2, 1 / 255**2))
-    rounded_mean, rounded_std = (tuple(values.round(6).tolist()) for values in (mean, std))
-    return Preprocessing(rounded_mean, rounded_std, min(images.shape[1:3]) // 8, flip=False)

@@ -1,0 +1,144 @@
+"""Random access to a split's images, wherever they are stored."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from beta_darts_jax.data.decoding import Example, decode
+from beta_darts_jax.data.folders import ClassFolders
+from beta_darts_jax.data.image_set import (
+    IMAGENET_PREPROCESSING,
+    ImageSet,
+    Preprocessing,
+    Split,
+    check_split,
+    measure,
+)
+from beta_darts_jax.data.sources import IMAGENET, load_images, must_stream
+from beta_darts_jax.errors import UserError
+
+__all__ = ["Catalogue", "must_stream", "open_catalogue"]
+
+_HASHED_IMAGES, _MEASURED_IMAGES, _MEASURED_SIDE = 64, 256, 128
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Catalogue:
+    """One split of a classification data set, read an image at a time."""
+
+    name: str
+    classes: int
+    class_names: tuple[str, ...] | None
+    channels: int
+    count: int
+    example: Callable[[int], Example]
+    """Reads the image at an index. Any number of threads may call it."""
+    listing: str
+    """What tells these images from others without reading them."""
+    known_preprocessing: Preprocessing | None
+
+    def __len__(self) -> int:
+        return self.count
+
+    @functools.cached_property
+    def preprocessing(self) -> Preprocessing:
+        """The data set's own, or else measured on a sample and without padding or flips."""
+        if self.known_preprocessing:
+            return self.known_preprocessing
+        shape = _MEASURED_SIDE, _MEASURED_SIDE, self.channels
+        images = [decode(self.example(index), shape) for index in self._spread(_MEASURED_IMAGES)]
+        return dataclasses.replace(measure(np.stack(images)), padding=0)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of the listing and a sample of the content, wherever the files lie."""
+        facts = self.listing, self.classes, self.class_names, self.known_preprocessing
+        digest = hashlib.sha256(repr(facts).encode())
+        for _, content, label in map(self.example, self._spread(_HASHED_IMAGES)):
+            digest.update(b"%d:%b" % (label, bytes(content)))
+        return digest.hexdigest()
+
+    def subset(self, indices: np.ndarray) -> "Catalogue":
+        """The images at `indices`, in that order."""
+        chosen = np.arange(self.count, dtype="<i8")[indices]
+        return dataclasses.replace(
+            self,
+            count=len(chosen),
+            example=lambda index: self.example(int(chosen[index])),
+            listing=hashlib.sha256(self.listing.encode() + chosen.tobytes()).hexdigest(),
+        )
+
+    def _spread(self, most: int) -> list[int]:
+        return np.linspace(0, self.count - 1, min(most, self.count), dtype=int).tolist()
+
+
+def open_catalogue(source: str, data_dir: Path | None, split: Split) -> Catalogue:
+    """Opens `imagenet`, a folder of splits, `tfds:NAME` or any source of `load_images`."""
+    check_split(split)
+    location = None if data_dir is None else Path(data_dir).expanduser()
+    if source.startswith("tfds:"):
+        return _from_tfds(source.removeprefix("tfds:"), location, split)
+    if source == IMAGENET:
+        if location is None:
+            raise UserError(
+                f"{IMAGENET} cannot be downloaded automatically; name the folder that holds its "
+                "train/ and val/ with --data-dir."
+            )
+        splits = ("train",) if split == "train" else ("val", "validation")  # test/ has no labels.
+        return _from_folders(source, ClassFolders(location, splits), IMAGENET_PREPROCESSING)
+    if must_stream(source):
+        if location:
+            raise UserError(f"data is the folder {source}, so data_dir has no use; leave it out.")
+        splits = ("train",) if split == "train" else ("test", "val", "validation")
+        return _from_folders(source, ClassFolders(Path(source).expanduser(), splits), None)
+    return from_image_set(load_images(source, location, split=split))
+
+
+def from_image_set(images: ImageSet) -> Catalogue:
+    def example(index: int) -> Example:
+        name = f"image {index} of {images.name}"
+        return Example(name, images.images[index], int(images.labels[index]))
+
+    return Catalogue(
+        name=images.name,
+        classes=images.classes,
+        class_names=None,
+        channels=images.images.shape[3],
+        count=len(images.labels),
+        example=example,
+        listing=images.fingerprint,
+        known_preprocessing=images.preprocessing,
+    )
+
+
+def _from_folders(name: str, files: ClassFolders, preprocessing: Preprocessing | None) -> Catalogue:
+    return Catalogue(
+        name=name,
+        classes=len(files.class_names),
+        class_names=files.class_names,
+        channels=3,
+        count=len(files),
+        example=files.__getitem__,
+        listing=files.listing,
+        known_preprocessing=preprocessing,
+    )
+
+
+def _from_tfds(name: str, folder: Path | None, split: Split) -> Catalogue:
+    from beta_darts_jax.data.tfds import PreparedSplit
+
+    prepared = PreparedSplit(name, folder, split)
+    return Catalogue(
+        name=prepared.source,
+        classes=prepared.classes,
+        class_names=prepared.class_names,
+        channels=prepared.channels,
+        count=len(prepared),
+        example=lambda index: prepared.read(index)[0],
+        listing=prepared.listing,
+        known_preprocessing=prepared.known_preprocessing,
+    )
