@@ -12,6 +12,7 @@ from beta_darts_jax.data.decoding import Example, decode
 from beta_darts_jax.data.folders import ClassFolders
 from beta_darts_jax.data.image_set import (
     IMAGENET_PREPROCESSING,
+    STORED_NAMES,
     ImageSet,
     Preprocessing,
     Split,
@@ -24,6 +25,7 @@ from beta_darts_jax.errors import UserError
 __all__ = ["Catalogue", "must_stream", "open_catalogue"]
 
 _HASHED_IMAGES, _MEASURED_IMAGES, _MEASURED_SIDE = 64, 256, 128
+_IMAGENET_FOLDERS = {"train": ("train",), "test": ("val", "validation")}  # Its test/ has no labels.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -88,13 +90,13 @@ def open_catalogue(source: str, data_dir: Path | None, split: Split) -> Catalogu
                 f"{IMAGENET} cannot be downloaded automatically; name the folder that holds its "
                 "train/ and val/ with --data-dir."
             )
-        splits = ("train",) if split == "train" else ("val", "validation")  # test/ has no labels.
-        return _from_folders(source, ClassFolders(location, splits), IMAGENET_PREPROCESSING)
+        files = ClassFolders(location, _IMAGENET_FOLDERS[split])
+        return _from_folders(source, files, IMAGENET_PREPROCESSING)
     if must_stream(source):
         if location:
             raise UserError(f"data is the folder {source}, so data_dir has no use; leave it out.")
-        splits = ("train",) if split == "train" else ("test", "val", "validation")
-        return _from_folders(source, ClassFolders(Path(source).expanduser(), splits), None)
+        files = ClassFolders(Path(source).expanduser(), STORED_NAMES[split])
+        return _from_folders(source, files, None)
     return from_image_set(load_images(source, location, split=split))
 
 

@@ -16,6 +16,7 @@ from tensorflow_datasets.core import example_parser, read_only_builder
 from beta_darts_jax.data.decoding import Example, decode
 from beta_darts_jax.data.image_set import (
     IMAGENET_PREPROCESSING,
+    STORED_NAMES,
     ImageSet,
     Preprocessing,
     Split,
@@ -41,18 +42,21 @@ class PreparedSplit:
         info = self._builder.info
         image_key = _feature_key(self.source, info, tfds.features.Image)
         label_key = _feature_key(self.source, info, tfds.features.ClassLabel)
-        image, self._label = info.features[image_key], info.features[label_key]
+        image, label = info.features[image_key], info.features[label_key]
         if image.np_dtype not in (np.uint8, np.uint16):
             raise UserError(f"{self.source} has {image.np_dtype} pixels; use 8 or 16 bits.")
+        if not label.num_classes:
+            raise UserError(f"{self.source} declares no classes; give its ClassLabel their names.")
+        self.classes, self.class_names = label.num_classes, tuple(label.names)
         self.size, self.channels = image.shape[:2], 1 if image.shape[2] == 1 else 3
         specs = info.features.get_serialized_info()
         self._keys = [key for key in (image_key, label_key, "id") if key in specs]
         self._parser = example_parser.ExampleParserNp({key: specs[key] for key in self._keys})
 
-        wanted = ("train",) if split == "train" else ("test", "validation", "val")
-        for stored in (info.splits[name] for name in wanted if name in info.splits):
+        wanted = STORED_NAMES[split]
+        for stored in (info.splits[key] for key in wanted if key in info.splits):
             self._shards = _Shards(stored, info.file_format)
-            if len(self) and self._fields(self._shards, 0)[1] >= 0:
+            if len(self) and self._fields(0)[1] >= 0:
                 return
         raise UserError(
             f"{self.source} has no labelled {' or '.join(wanted)} split among its "
@@ -64,23 +68,11 @@ class PreparedSplit:
 
     def read(self, index: int) -> tuple[Example, list[Any]]:
         """An example, and its `id` in a list that is empty if the set has none."""
-        encoded, label, *identifier = self._fields(self._shards, index)
+        encoded, label, *identifier = self._fields(index)
         name = self._shards.name(index)
-        if not 0 <= label < (self._label.num_classes or np.inf):
+        if not 0 <= label < self.classes:
             raise UserError(f"{name} has the label {label}, which is no class; label every image.")
         return Example(name, encoded, label), identifier
-
-    @functools.cached_property
-    def classes(self) -> int:
-        """As the set declares, or else as many as the training labels show."""
-        if self._label.num_classes:
-            return self._label.num_classes
-        train = _Shards(self._builder.info.splits["train"], self._builder.info.file_format)
-        return 1 + max(self._fields(train, index)[1] for index in range(len(train)))
-
-    @property
-    def class_names(self) -> tuple[str, ...] | None:
-        return tuple(self._label.names) if self._label.num_classes else None
 
     @property
     def listing(self) -> str:
@@ -98,15 +90,15 @@ class PreparedSplit:
             return IMAGENET_PREPROCESSING
         return OFFICIAL[self._builder.name].preprocessing if self.is_official else None
 
-    def _fields(self, shards: "_Shards", index: int) -> list[Any]:
+    def _fields(self, index: int) -> list[Any]:
         try:
-            example = self._parser.parse_example(shards[index])
+            example = self._parser.parse_example(self._shards[index])
             return [np.asarray(example[key], object).item() for key in self._keys]
         except UserError:
             raise
         except (OSError, ValueError, RuntimeError, LookupError, DecodeError) as error:
             raise UserError(
-                f"Cannot read {shards.name(index)} ({error!r:.120}); prepare the set again."
+                f"Cannot read {self._shards.name(index)} ({error!r:.120}); prepare the set again."
             ) from error
 
 
