@@ -11,11 +11,13 @@ import statistics
 import zlib
 from importlib import resources
 from pathlib import Path
+from typing import TypeGuard
 
 from beta_darts_jax.config.home import home
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.atomic import write_atomically
 from beta_darts_jax.genotypes.nasbench201 import CELL_COUNT, EDGES, Cell, all_cells
+from beta_darts_jax.genotypes.spaces import Architecture
 
 DATA_SETS = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100", "imagenet16": "ImageNet16-120"}
 COLUMNS = tuple(f"{name}_{split}" for name in DATA_SETS for split in ("valid", "test"))
@@ -70,9 +72,13 @@ class Table:
             "all_conv_3x3": self.accuracies(Cell(("nor_conv_3x3",) * len(EDGES))),
         }
 
-    def accuracies(self, cell: Cell) -> Accuracies:
-        """All unknown for a cell with an operation of the user's."""
-        if not cell.in_benchmark:
+    def holds(self, cell: Architecture) -> TypeGuard[Cell]:
+        """False for another space, and for a cell with an operation of the user's."""
+        return isinstance(cell, Cell) and cell.in_benchmark
+
+    def accuracies(self, cell: Architecture) -> Accuracies:
+        """All unknown for a cell that it does not hold."""
+        if not self.holds(cell):
             return dict.fromkeys(COLUMNS)
         position = cell.position
         return {column: self.columns[column][position] for column in COLUMNS}

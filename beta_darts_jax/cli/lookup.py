@@ -2,17 +2,26 @@ import dataclasses
 
 import tyro
 
-from beta_darts_jax.reports.results import LookupResult, lookup
+from beta_darts_jax.reports.results import LookupResult, SizeResult, lookup
 
 
 @dataclasses.dataclass(frozen=True)
 class Lookup:
-    """Show a cell's NAS-Bench-201 accuracies and rank."""
+    """Show a genotype's NAS-Bench-201 accuracies and rank, or else its parameters and MAdds."""
 
     genotype: tyro.conf.Positional[str]
-    """The cell's string, in quotes, or its index in the benchmark."""
+    """A genotype in quotes, a name like DARTS_V2, a text file, or an index in the benchmark."""
+    channels: int | None = None
+    """Count the size of a network of this width. Unset: the papers'."""
+    layers: int | None = None
+    """Likewise for its depth."""
+    classes: int | None = None
+    """Likewise for its number of classes."""
+    image_size: int | None = None
+    """Likewise for the side of its images."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print one JSON object."""
 
-    def run(self) -> LookupResult:
-        return lookup(self.genotype)
+    def run(self) -> LookupResult | SizeResult:
+        arguments = {name: value for name, value in vars(self).items() if name != "json"}
+        return lookup(**arguments)

@@ -45,6 +45,7 @@ class Genotype:
 
     space: ClassVar[str] = "darts"
     standard_operations: ClassVar[tuple[str, ...]] = OPERATIONS
+    main_cell: ClassVar[str] = "normal cell"
     has_benchmark: ClassVar[bool] = False
     scales: ClassVar[Mapping[str, Scale]] = {
         "CIFAR-10": Scale(channels=36, layers=20, classes=10, image_size=32),
@@ -109,7 +110,7 @@ class Genotype:
 
     def graphs(self) -> tuple[Graph, ...]:
         return (
-            _graph("normal cell", self.normal, self.normal_concat),
+            _graph(self.main_cell, self.normal, self.normal_concat),
             _graph("reduction cell", self.reduce, self.reduce_concat),
         )
 

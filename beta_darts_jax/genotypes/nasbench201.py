@@ -37,6 +37,7 @@ class Cell:
 
     space: ClassVar[str] = "nasbench201"
     standard_operations: ClassVar[tuple[str, ...]] = OPERATIONS
+    main_cell: ClassVar[str] = "cell"
     has_benchmark: ClassVar[bool] = True
     scales: ClassVar[Mapping[str, Scale]] = {
         "CIFAR-10": Scale(channels=16, layers=5, classes=10, image_size=32)
@@ -98,7 +99,7 @@ class Cell:
         pairs = zip(EDGES, self.operations, strict=True)
         edges = tuple(Edge(source, target, operation) for (target, source), operation in pairs)
         places = (0, 0), (1, 1), (2, -1), (3, 0)
-        return (Graph("cell", ("in", "1", "2", "out"), edges, places),)
+        return (Graph(self.main_cell, ("in", "1", "2", "out"), edges, places),)
 
     def size(self, scale: Scale) -> Size | None:
         """Edges that lead nowhere count too. None if it has an operation of the user's."""

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from beta_darts_jax.errors import UserError
+from beta_darts_jax.config.checks import OneOf, Range
 
 MOBILE_LIMIT = 600_000_000
 """The most MAdds that ImageNet's mobile setting allows."""
@@ -25,10 +25,13 @@ class Scale:
 
     def __post_init__(self) -> None:
         for name, largest in _LARGEST.items():
-            if not 1 <= (value := getattr(self, name)) <= largest:
-                raise UserError(f"{name} must be from 1 to {largest:,}, not {value}.")
-        if self.stem not in ("cifar", "imagenet"):
-            raise UserError(f"stem must be cifar or imagenet, not {self.stem!r}.")
+            Range(int, 1, largest).check(name, getattr(self, name))
+        OneOf(("cifar", "imagenet")).check("stem", self.stem)
+
+    @property
+    def is_mobile_setting(self) -> bool:
+        """Whether `MOBILE_LIMIT` applies."""
+        return self.stem == "imagenet"
 
 
 @dataclasses.dataclass(frozen=True)

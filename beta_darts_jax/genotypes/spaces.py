@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
+from beta_darts_jax.config.checks import OneOf
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.darts import Genotype
 from beta_darts_jax.genotypes.graph import Graph
@@ -19,10 +20,14 @@ class Architecture(Protocol):
 
     space: ClassVar[str]
     standard_operations: ClassVar[tuple[str, ...]]
+    main_cell: ClassVar[str]
+    """What to call the cell that makes up most of the network."""
     has_benchmark: ClassVar[bool]
     """Whether the space's accuracies can be looked up."""
     scales: ClassVar[Mapping[str, Scale]]
     """The networks that papers report, by data set."""
+
+    def __hash__(self) -> int: ...
 
     @classmethod
     def published(cls) -> Mapping[str, "Architecture"]:
@@ -40,7 +45,7 @@ class Architecture(Protocol):
         """One for each edge."""
 
     def graphs(self) -> tuple[Graph, ...]:
-        """Its cells. The first makes up most of the network, and is the one judged for collapse."""
+        """Its cells, the main one first."""
 
     def size(self, scale: Scale) -> Size | None:
         """None if it has an operation of the user's."""
@@ -53,6 +58,10 @@ GENOTYPES: dict[str, type[Architecture]] = {Genotype.space: Genotype, Cell.space
 """Forms are recognised in this order, the most distinctive first."""
 
 
+def genotype_class(space: str) -> type[Architecture]:
+    return GENOTYPES[OneOf(list(GENOTYPES)).check("space", space)]
+
+
 def parse_genotype(
     text: str | os.PathLike[str], space: str | None = None, operations: Sequence[str] | None = None
 ) -> Architecture:
@@ -62,10 +71,8 @@ def parse_genotype(
         space: Recognised from the text if omitted.
         operations: Allowed besides the space's own, which may be among them.
     """
-    if space is not None and space not in GENOTYPES:
-        raise UserError(f"There is no space {space!r:.40}; the spaces are {', '.join(GENOTYPES)}.")
     text = os.fspath(text)
-    kinds = [GENOTYPES[space]] if space else list(GENOTYPES.values())
+    kinds = [genotype_class(space)] if space else list(GENOTYPES.values())
     kind = _recognize(text, kinds)
     # A name or an index means the same in every folder. Unlike `Path`, `isfile` takes any text.
     is_plain = kind and not {".", os.sep} & set(text)

@@ -1,24 +1,28 @@
 """Pictures that put all methods of a comparison together."""
 
-import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from beta_darts_jax.benchmarks.table import COLUMNS, Accuracies
-from beta_darts_jax.records.results import RunResult
+from beta_darts_jax.benchmarks.table import COLUMNS
+from beta_darts_jax.reports.cells import cell_of
 from beta_darts_jax.reports.comparison import Comparison
 from beta_darts_jax.reports.diagnostics import diagnostics
 from beta_darts_jax.reports.drawing import WIDTH, band, drawable, line_style, panels
-from beta_darts_jax.reports.results import cell_of, column_title
+from beta_darts_jax.reports.results import column_title
+from beta_darts_jax.reports.sheets import Spread
+from beta_darts_jax.reports.sizes import mobile_limits, size_columns
 
 _LEVELS: dict[str, dict[str, Any]] = {
     "optimum": {"color": "black", "linestyle": "-", "linewidth": 0.6},
     "all 3×3": {"color": "black", "linestyle": "--", "linewidth": 0.8},
     "random cell": {"color": "black", "linestyle": ":", "linewidth": 1},
 }
+_LIMIT = _LEVELS["all 3×3"]
 _DIAGNOSTICS = {
     "train_loss": "training loss",
     "valid_accuracy": "accuracy on α's batches",
@@ -36,22 +40,7 @@ def accuracy_figure(comparison: Comparison) -> Figure:
     columns, styles, baselines = COLUMNS[::2], _styles(comparison), comparison.table.baselines()
     titles = [column_title(column, " ") for column in columns]
     figure, grid = panels(titles + ["close-up"] * 3, styles | _LEVELS, 2.0)
-
-    def curves(run: RunResult) -> dict[str, np.ndarray]:
-        @functools.cache
-        def look_up(genotype: str) -> Accuracies:
-            return comparison.table.accuracies(cell_of(run, genotype))
-
-        rows = [look_up(epoch.genotype) for epoch in run.history]
-        return {column: np.array([row[column] for row in rows], float) for column in columns}
-
-    for label, variant in comparison.variants.items():
-        runs = drawable(variant.search.runs)
-        by_run = list(map(curves, runs))
-        for axes, column in zip(grid, 2 * columns, strict=True):
-            band(axes, runs, [each[column] for each in by_run], **styles[label])
-            if (final := variant.accuracy(column)) and runs[0].projection:
-                axes.plot(max(run.epochs for run in runs), final.mean, marker="D", **styles[label])
+    _draw_measures(comparison, grid, 2 * columns)
     for axes, column in zip(grid, 2 * columns, strict=True):
         random = comparison.random_cell(column)
         levels = baselines["optimum"][column], baselines["all_conv_3x3"][column]
@@ -62,6 +51,18 @@ def accuracy_figure(comparison: Comparison) -> Figure:
         axes.set_ylim(median - (optimum - median) / 4, optimum + (optimum - median) / 20)
     for axes in grid[::3]:
         axes.set_ylabel("benchmark accuracy (%)")
+    return figure
+
+
+def size_figure(comparison: Comparison) -> Figure:
+    """The parameters and MAdds of each epoch's genotype."""
+    columns, limits = size_columns(comparison.kind), mobile_limits(comparison.kind)
+    titles = [title.replace("\n", " ") for title in columns.values()]
+    legend = _styles(comparison) | ({"mobile limit": _LIMIT} if limits else {})
+    figure, grid = panels(titles, legend, 2.0, len(titles))
+    _draw_measures(comparison, grid, list(columns))
+    for column, limit in limits.items():
+        grid[list(columns).index(column)].axhline(limit, **_LIMIT)
     return figure
 
 
@@ -105,6 +106,20 @@ def criteria_figure(comparison: Comparison) -> Figure:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside upper center", ncols=3)
     return figure
+
+
+def _draw_measures(comparison: Comparison, grid: Sequence[Axes], columns: Sequence[str]) -> None:
+    """A curve for each method, and a diamond for the cells of DARTS+PT."""
+    for label, style in _styles(comparison).items():
+        variant = comparison.variants[label]
+        runs = drawable(variant.search.runs)
+        final = [comparison.measures(cell_of(run)) for run in variant.found]
+        by_run = [[comparison.measures(cell_of(r, e.genotype)) for e in r.history] for r in runs]
+        for axes, column in zip(grid, columns, strict=True):
+            curves = [np.array([row[column] for row in rows], float) for rows in by_run]
+            band(axes, runs, curves, **style)
+            if (end := Spread.of([row[column] for row in final])) and runs[0].projection:
+                axes.plot(max(run.epochs for run in runs), end.mean, marker="D", **style)
 
 
 def _styles(comparison: Comparison) -> dict[str, dict[str, Any]]:

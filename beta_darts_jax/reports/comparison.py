@@ -6,12 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from beta_darts_jax.benchmarks.table import COLUMNS, Table
+from beta_darts_jax.errors import UserError
+from beta_darts_jax.genotypes.spaces import Architecture, genotype_class
 from beta_darts_jax.records.comparisons import Listed, Listing
 from beta_darts_jax.records.folders import SearchFolder
 from beta_darts_jax.records.results import RunResult
+from beta_darts_jax.reports.cells import cell_of, has_collapsed, wiring
 from beta_darts_jax.reports.differences import Difference
-from beta_darts_jax.reports.results import SearchResult, cell_of, column_title
+from beta_darts_jax.reports.results import SearchResult, column_title
 from beta_darts_jax.reports.sheets import Spread
+from beta_darts_jax.reports.sizes import mean_sizes, millions, size_columns
 
 CONTROLS = {
     "random_cell": "a random cell",
@@ -54,21 +58,13 @@ class VariantResult:
         """The runs that found each cell, the commonest cell first."""
         cells = collections.defaultdict(list)
         for run in self.found:
-            cells[str(run.genotype)].append(run)
-        return dict(sorted(cells.items(), key=lambda item: -len(item[1])))
+            cells[wiring(run)].append(run)
+        by_count = sorted(cells.values(), key=lambda runs: -len(runs))
+        return {str(runs[0].genotype): runs for runs in by_count}
 
     @property
     def collapse_rate(self) -> float | None:
         return sum(map(has_collapsed, self.found)) / len(self.found) if self.found else None
-
-
-def has_collapsed(run: RunResult) -> bool:
-    """Whether most edges of the found cell have no weights."""
-    return 2 * parameter_free_edges(run) > len(cell_of(run).operations)
-
-
-def parameter_free_edges(run: RunResult) -> int:
-    return sum(each in run.choices[0].parameter_free for each in cell_of(run).operations)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,6 +75,7 @@ class Comparison:
     metric: str
     variants: dict[str, VariantResult]
     table: Table = dataclasses.field(repr=False)
+    space: str
 
     @classmethod
     def of(cls, root: Path, listing: Listing) -> "Comparison":
@@ -94,11 +91,43 @@ class Comparison:
             search = SearchResult.of(folder.path, data, runs, table)
             return VariantResult(entry.label, search, settings, entry.baseline, entry.control)
 
-        return cls(root, listing.metric, {e.label: read(e) for e in listing.entries}, table)
+        variants = {entry.label: read(entry) for entry in listing.entries}
+        spaces = {run.space: v.search.folder for v in variants.values() for run in v.search.runs}
+        if len(spaces) > 1:
+            examples = ", ".join(f"{space} in {folder.name}" for space, folder in spaces.items())
+            raise UserError(
+                f"{root} holds searches of different spaces ({examples}), which cannot be "
+                "compared. Give one search's folder, or keep each space in a folder of its own."
+            )
+        return cls(root, listing.metric, variants, table, next(iter(spaces), RunResult.space))
+
+    @property
+    def kind(self) -> type[Architecture]:
+        return genotype_class(self.space)
 
     @property
     def metric_name(self) -> str:
         return column_title(self.metric, " ")
+
+    def measures(self, cell: Architecture) -> dict[str, float | None]:
+        """What is known of a cell without training it: its accuracies, or else its sizes."""
+        return self.table.accuracies(cell) if self.kind.has_benchmark else millions(cell)
+
+    @property
+    def headline_title(self) -> str:
+        if self.kind.has_benchmark:
+            return column_title(self.metric)
+        return next(iter(size_columns(self.kind).values()))
+
+    def headline(self, run: RunResult, genotype: str | None = None) -> float | None:
+        """The one of `measures` that stands beside a cell: `metric`, or millions of parameters."""
+        measures = self.measures(cell_of(run, genotype))
+        return measures[self.metric if self.kind.has_benchmark else next(iter(measures))]
+
+    def sizes(self, label: str) -> dict[str, Spread | None]:
+        """A variant's parameters and MAdds, in millions."""
+        means = mean_sizes(self.kind, list(map(cell_of, self.variants[label].found)))
+        return dict(zip(size_columns(self.kind), means, strict=True))
 
     def difference(self, label: str, against: str | None = None) -> Difference | None:
         """A variant's accuracy in `metric` minus that of another, by default its baseline."""
@@ -110,6 +139,8 @@ class Comparison:
 
     def controls(self, label: str) -> dict[str, Difference | None]:
         """A variant's accuracy minus what each of `CONTROLS` gives."""
+        if not self.kind.has_benchmark:
+            return {}
         own = self.variants[label]
         ours, by_size = own.accuracies(self.metric), self.table.mean_by_size[self.metric]
         random, all_3x3 = self.random_cell(self.metric), own.search.baselines["all_conv_3x3"]
@@ -132,6 +163,10 @@ class Comparison:
         def record(value: Any) -> Any:
             return value and dataclasses.asdict(value)
 
+        def sizes(label: str) -> dict[str, object]:
+            return {"millions": {name: record(each) for name, each in self.sizes(label).items()}}
+
+        has_benchmark = self.kind.has_benchmark
         variants = [
             {
                 "label": label,
@@ -143,10 +178,12 @@ class Comparison:
                 "controls": {name: record(each) for name, each in self.controls(label).items()},
                 "collapse_rate": variant.collapse_rate,
                 "cells": {genotype: len(runs) for genotype, runs in variant.cells.items()},
+                **({} if has_benchmark else sizes(label)),
             }
             for label, variant in self.variants.items()
         ]
-        return {"variants": variants, "metric": self.metric, "folder": str(self.folder)}
+        metric = self.metric if has_benchmark else None
+        return {"variants": variants, "metric": metric, "folder": str(self.folder)}
 
     def __str__(self) -> str:
         from beta_darts_jax.reports.tables import summary

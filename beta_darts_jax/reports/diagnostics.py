@@ -3,6 +3,7 @@
 import numpy as np
 
 from beta_darts_jax.records.results import RunResult
+from beta_darts_jax.reports.cells import parameter_free_edges, primary_groups
 
 _RECORDED = (
     *("train_loss", "train_accuracy", "valid_loss", "valid_accuracy", "gradient_norm"),
@@ -14,31 +15,26 @@ def diagnostics(run: RunResult) -> dict[str, np.ndarray]:
     """Curves with one entry for each epoch, which is NaN where nothing was measured.
 
     `alpha_mean`, `alpha_median`, `alpha_std` (Ye et al., 2023, Fig. 4) and `beta_norm` (Eq. 15)
-    are [epochs, edges]. `total_beta_std` (Fig. 3), `parameter_free` and the numbers of the history
-    are [epochs].
+    are [epochs, edges]. `total_beta_std` (Fig. 3), `parameter_free` (edges of the main cell) and
+    the numbers of the history are [epochs].
     """
     edges = alpha_by_edge(run)
     alphas, betas = list(edges.values()), [softmax(alpha) for alpha in edges.values()]
-    free = [
-        np.isin(group.options, group.parameter_free)
-        for group in run.choices
-        if group.primary
-        for _ in group.rows
-    ]
+    free = [parameter_free_edges(run, epoch.genotype) for epoch in run.history]
     return {
         "alpha_mean": np.transpose([alpha.mean(1) for alpha in alphas]),
         "alpha_median": np.transpose([np.median(alpha, 1) for alpha in alphas]),
         "alpha_std": np.transpose([alpha.std(1, ddof=1) for alpha in alphas]),
         "beta_norm": np.transpose([np.linalg.norm(beta, axis=1) for beta in betas]),
         "total_beta_std": np.sum([beta.std(1, ddof=1) for beta in betas], 0),
-        "parameter_free": np.sum([f[a.argmax(1)] for f, a in zip(free, alphas, strict=True)], 0),
+        "parameter_free": np.array(free, int),
     } | {name: np.array([vars(e)[name] for e in run.history], float) for name in _RECORDED}
 
 
 def alpha_by_edge(run: RunResult) -> dict[str, np.ndarray]:
     """[epochs, options] for each row of the primary groups."""
     edges: dict[str, np.ndarray] = {}
-    for group in (group for group in run.choices if group.primary):
+    for group in primary_groups(run):
         shape = run.epochs, len(group.rows), len(group.options)
         alpha = np.reshape([epoch.alpha[group.name] for epoch in run.history], shape)
         edges |= {f"{group.name} {row}": alpha[:, index] for index, row in enumerate(group.rows)}

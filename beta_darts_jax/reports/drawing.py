@@ -46,26 +46,32 @@ def line_style(index: int) -> dict[str, Any]:
     return {"color": _COLOURS[colour], "linestyle": ("-", "--", "-.", ":")[turn % 4]}
 
 
-def panels(titles: Sequence[str], legend: dict[str, Any], height: float, **shared: Any) -> Any:
-    """A figure with a legend above rows of three panels, and its axes.
+def panels(
+    titles: Sequence[str], legend: dict[str, Any], height: float, across: int = 3, **shared: Any
+) -> Any:
+    """A figure with a legend above rows of panels, and its axes.
 
     Margins are fixed, because a layout engine would take longer than the drawing.
     """
-    rows, longest = -(-len(titles) // 3), max(map(len, legend))
-    columns = int(np.clip(150 // (longest + 8), 1, len(legend)))
+    rows, longest = -(-len(titles) // across), max(map(len, legend))
+    columns = int(np.clip(150 // (longest + 8), 1, min(9, len(legend))))
     top = 0.45 + 0.19 * -(-len(legend) // columns)
     total = top + rows * height + (rows - 1) * 0.6 + 0.5
     figure = Figure(figsize=(WIDTH, total))
     margins = {"left": 0.065, "right": 0.99, "top": 1 - top / total, "bottom": 0.5 / total}
     gaps = {"hspace": 0.6 / height, "wspace": 0.08 if shared.get("sharey") else 0.24}
-    grid = figure.subplots(rows, 3, squeeze=False, gridspec_kw=margins | gaps, **shared).ravel()
+    grid = figure.subplots(
+        rows, across, squeeze=False, gridspec_kw=margins | gaps, **shared
+    ).ravel()
     for axes, title in zip(grid, titles, strict=False):
         axes.set_title(title, y=1)
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(
+            MaxNLocator(max(3, 18 // across), integer=True, steps=[1, 2, 5, 10])
+        )
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     for axes in grid[len(titles) :]:
         axes.remove()
-    for axes in grid[: len(titles)][-3:]:
+    for axes in grid[: len(titles)][-across:]:
         axes.set_xlabel("epoch")
     handles = [Line2D([], [], **style) for style in legend.values()]
     figure.legend(handles, list(legend), loc="upper center", ncols=columns)

@@ -1,4 +1,4 @@
-"""Pictures of one method's runs: a cell, and how α and β moved on each edge."""
+"""Pictures of one method's runs: how α and β moved on each edge."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from beta_darts_jax.formats.atomic import write_atomically
-from beta_darts_jax.genotypes.nasbench201 import EDGES
 from beta_darts_jax.records.folders import RunFolder
 from beta_darts_jax.records.results import RunResult
+from beta_darts_jax.reports.cell_figure import cell_figure
+from beta_darts_jax.reports.cells import primary_groups
 from beta_darts_jax.reports.diagnostics import alpha_by_edge, diagnostics, softmax
 from beta_darts_jax.reports.drawing import band, line_style, panels, render, styled
-from beta_darts_jax.reports.results import cell_of
 
-_NODE_PLACES = np.array([(0, 0), (1, 1), (2, -1), (3, 0)])
+_STATISTICS = {"alpha_mean": "mean", "alpha_median": "median", "alpha_std": "standard deviation"}
 _FIRED = {"color": "grey", "linestyle": ":", "linewidth": 1}
 
 
@@ -26,34 +26,13 @@ def draw_run(folder: RunFolder) -> None:
         write_atomically(folder.path / "beta.png", render(beta_figure([run]), "png"))
 
 
-def cell_figure(run: RunResult) -> Figure:
-    figure = Figure(figsize=(4.4, 2.3))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.25, 3.25), ylim=(-1.3, 1.3))
-    axes.set_axis_off()
-    for (target, source), operation in zip(EDGES, cell_of(run).operations, strict=True):
-        if operation == "none":
-            continue
-        colour = line_style(run.choices[0].options.index(operation))["color"]
-        tail, head = _NODE_PLACES[source], _NODE_PLACES[target]
-        arrow = {"arrowstyle": "-|>", "color": colour, "shrinkA": 13, "shrinkB": 13, "lw": 1.4}
-        axes.annotate("", head, tail, arrowprops=arrow)
-        # The two diagonals cross in the middle, so their labels stand nearer their tails.
-        place = tail + (head - tail) * (0.28 if target + source == 3 else 0.5)
-        box = {"facecolor": "white", "edgecolor": colour, "boxstyle": "round"}
-        axes.annotate(operation, place, ha="center", va="center", bbox=box, fontsize=8)
-    xs, ys = _NODE_PLACES.T
-    axes.scatter(xs, ys, s=520, facecolor="whitesmoke", edgecolor="black")
-    for label, place in zip(("in", "1", "2", "out"), _NODE_PLACES, strict=True):
-        axes.annotate(label, place, ha="center", va="center")
-    return figure
-
-
 def beta_figure(runs: Sequence[RunResult]) -> Figure:
     """One panel for each edge, with a line at the median epoch at which each criterion fired."""
     alphas = [alpha_by_edge(run) for run in runs]
-    styles = {name: line_style(i) for i, name in enumerate(runs[0].choices[0].options)}
+    styles = {name: line_style(i) for i, name in enumerate(primary_groups(runs[0])[0].options)}
     legend = styles | {"criteria 1, 2, 3": _FIRED}
-    figure, grid = panels(list(alphas[0]), legend, 1.5, sharey=True)
+    across = 3 if len(alphas[0]) <= 12 else 7
+    figure, grid = panels(list(alphas[0]), legend, 1.5, across, sharey=True)
     fired = [[f.epoch for run in runs if (f := run.criteria.get(c))] for c in runs[0].criteria]
     for axes, edge in zip(grid, alphas[0], strict=True):
         betas = [softmax(alpha[edge]) for alpha in alphas]
@@ -61,18 +40,26 @@ def beta_figure(runs: Sequence[RunResult]) -> Figure:
             band(axes, runs, [beta[:, option] for beta in betas], **style)
         for epochs in filter(None, fired):
             axes.axvline(np.median(epochs), **_FIRED)
-    for axes in grid[::3]:
+    for axes in grid[::across]:
         axes.set_ylabel("β")
     return figure
 
 
 def alpha_figure(runs: Sequence[RunResult]) -> Figure:
-    """The paper's Fig. 4."""
-    curves = [diagnostics(run) for run in runs]
-    styles = {edge: line_style(i) for i, edge in enumerate(alpha_by_edge(runs[0]))}
-    titles = {"alpha_mean": "mean", "alpha_median": "median", "alpha_std": "standard deviation"}
-    figure, grid = panels([f"{title} of α" for title in titles.values()], styles, 1.7)
-    for axes, name in zip(grid, titles, strict=True):
-        for edge, style in enumerate(styles.values()):
-            band(axes, runs, [each[name][:, edge] for each in curves], **style)
+    """The paper's Fig. 4, with a row of panels for each group. Like edges share a style."""
+    curves, groups = [diagnostics(run) for run in runs], primary_groups(runs[0])
+    is_alone = len(groups) == 1
+    edges = [(g.name, f"{g.name} {row}" if is_alone else row) for g in groups for row in g.rows]
+    labels = dict.fromkeys(label for _, label in edges)
+    styles = {label: line_style(index) for index, label in enumerate(labels)}
+    titles = {
+        (group.name, name): f"{statistic} of α" + f", {group.name}" * (not is_alone)
+        for group in groups
+        for name, statistic in _STATISTICS.items()
+    }
+    figure, grid = panels(list(titles.values()), styles, 1.7)
+    for axes, (shown, name) in zip(grid, titles, strict=True):
+        for edge, (group, label) in enumerate(edges):
+            if group == shown:
+                band(axes, runs, [each[name][:, edge] for each in curves], **styles[label])
     return figure

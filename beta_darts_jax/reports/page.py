@@ -16,6 +16,7 @@ from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.atomic import write_atomically
 from beta_darts_jax.records.comparisons import find_listing
 from beta_darts_jax.reports import charts, figures
+from beta_darts_jax.reports.cell_figure import cell_figure
 from beta_darts_jax.reports.comparison import Comparison, VariantResult
 from beta_darts_jax.reports.drawing import drawable, render, styled
 from beta_darts_jax.reports.sheets import show
@@ -62,13 +63,13 @@ def report(
         return "data:image/svg+xml;base64," + base64.b64encode(files["svg"]).decode()
 
     def section(number: int, variant: VariantResult) -> dict[str, Any]:
-        runs, accuracies = drawable(variant.search.runs), variant.accuracies(comparison.metric)
+        runs = drawable(variant.search.runs)
         cells = [
             {
-                "picture": embed(f"{number}-cell-{place}", figures.cell_figure(found[0])),
+                "picture": embed(f"{number}-cell-{place}", cell_figure(found[0])),
                 "genotype": genotype,
                 "seeds": [run.seed for run in found],
-                "accuracy": accuracies[found[0].seed],
+                "headline": comparison.headline(found[0]),
             }
             for place, (genotype, found) in enumerate([*variant.cells.items()][:_MOST_CELLS], 1)
         ]
@@ -81,12 +82,14 @@ def report(
             "alpha": runs and embed(f"{number}-alpha", figures.alpha_figure(runs)),
         }
 
+    has_benchmark = comparison.kind.has_benchmark
+    drawers = {
+        **({"accuracy": charts.accuracy_figure} if has_benchmark else {"size": charts.size_figure}),
+        "diagnostics": charts.diagnostics_figure,
+        "criteria": charts.criteria_figure,
+    }
     with styled():
-        pictures = {
-            "accuracy": embed("accuracy", charts.accuracy_figure(comparison)),
-            "diagnostics": embed("diagnostics", charts.diagnostics_figure(comparison)),
-            "criteria": embed("criteria", charts.criteria_figure(comparison)),
-        }
+        pictures = {name: embed(name, draw(comparison)) for name, draw in drawers.items()}
         sections = [section(*each) for each in enumerate(comparison.variants.values(), 1)]
     sheets = tables(comparison)
     for name, sheet in sheets.items():
@@ -97,7 +100,8 @@ def report(
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
     context = {
         "remarks": remarks(comparison),
-        "metric": comparison.metric_name,
+        "kind": comparison.kind,
+        "headline": comparison.headline_title.replace("\n", " "),
         "show": show,
         "version": __version__,
     }

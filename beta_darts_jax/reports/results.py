@@ -1,13 +1,29 @@
-"""Results beside their benchmark figures, as text and as JSON values."""
+"""Results beside their benchmark figures or their sizes, as text and as JSON values."""
 
 import dataclasses
+import os
+import shlex
 from pathlib import Path
 from typing import Any
 
 from beta_darts_jax.benchmarks.table import COLUMNS, DATA_SETS, Accuracies, Entry, Table
-from beta_darts_jax.genotypes.nasbench201 import CELL_COUNT, Cell
+from beta_darts_jax.genotypes.nasbench201 import CELL_COUNT
+from beta_darts_jax.genotypes.spaces import Architecture, genotype_class, parse_genotype
 from beta_darts_jax.records.results import RunResult, Status
+from beta_darts_jax.reports.cells import cell_of, has_collapsed, has_own_operation
 from beta_darts_jax.reports.sheets import Sheet, Spread
+from beta_darts_jax.reports.sizes import (
+    COUNTED,
+    SIZE_TITLE,
+    Network,
+    describe_scales,
+    mean_sizes,
+    millions,
+    networks,
+    networks_json,
+    size_columns,
+    size_remarks,
+)
 
 ACCURACY_TITLE = "NAS-Bench-201 accuracy (%) after 200 epochs of training"
 BASELINES = {
@@ -33,10 +49,54 @@ class LookupResult(Entry):
         return f"{self.genotype}\nCell {self.index}: {size} on CIFAR-10\n\n{table}"
 
 
-def lookup(genotype: str | int) -> LookupResult:
-    """Looks a cell up by its string or its index in the benchmark."""
-    cell, table = Cell.parse(str(genotype)), Table.load()
-    return LookupResult(**vars(table.entry(cell)), index=cell.index, baselines=table.baselines())
+@dataclasses.dataclass(frozen=True)
+class SizeResult:
+    """The networks of a genotype that no benchmark holds. Printing it gives the command's table."""
+
+    genotype: str
+    space: str
+    structure: Any
+    """The genotype as a JSON value."""
+    sizes: dict[str, Network]
+    benchmark: Accuracies = dataclasses.field(default_factory=lambda: dict.fromkeys(COLUMNS))
+
+    def to_json(self) -> dict[str, object]:
+        return dataclasses.asdict(self)
+
+    def __str__(self) -> str:
+        def row(name: str, network: Network) -> list[Any]:
+            scale, madds = network.scale, network.madds
+            shape = scale.channels, scale.layers, scale.classes, scale.image_size
+            return [name, *shape, network.parameters, madds and madds / 1e6]
+
+        header = ["Built as for", "Channels", "Layers", "Classes", "Image size"]
+        rows = [row(*each) for each in self.sizes.items()]
+        table = Sheet(SIZE_TITLE, [*header, "Parameters", "MAdds (M)"], rows, COUNTED).text()
+        return "\n".join([self.genotype, "", table, *size_remarks(self.sizes)])
+
+
+def lookup(
+    genotype: str | int | os.PathLike[str] | Architecture,
+    *,
+    channels: int | None = None,
+    layers: int | None = None,
+    classes: int | None = None,
+    image_size: int | None = None,
+) -> LookupResult | SizeResult:
+    """A cell's row of the benchmark or, for another space or another scale, its sizes.
+
+    Args:
+        genotype: Anything that `parse_genotype` reads, or an index in the benchmark.
+        channels, layers, classes, image_size: Replace those of the space's usual networks.
+    """
+    cell = parse_genotype(genotype if isinstance(genotype, os.PathLike) else str(genotype))
+    asked = {"channels": channels, "layers": layers, "classes": classes, "image_size": image_size}
+    changes: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
+    if cell.has_benchmark and not changes and (table := Table.load()).holds(cell):
+        entry = table.entry(cell)
+        return LookupResult(**vars(entry), index=cell.index, baselines=table.baselines())
+    scales = {name: dataclasses.replace(scale, **changes) for name, scale in cell.scales.items()}
+    return SizeResult(str(cell), cell.space, cell.to_json(), networks(cell, scales))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,14 +110,16 @@ class SearchResult:
     entries: dict[int, Entry]
     """The benchmark's row for each seed that found one of its cells."""
     baselines: dict[str, Accuracies]
+    """Empty for a space with no benchmark."""
 
     @classmethod
     def of(
         cls, folder: Path, data: str, runs: tuple[RunResult, ...], table: Table
     ) -> "SearchResult":
         cells = {run.seed: cell_of(run) for run in runs if run.genotype}
-        entries = {seed: table.entry(cell) for seed, cell in cells.items() if cell.in_benchmark}
-        return cls(folder, data, runs, entries, table.baselines())
+        entries = {seed: table.entry(cell) for seed, cell in cells.items() if table.holds(cell)}
+        has_benchmark = all(genotype_class(run.space).has_benchmark for run in runs)
+        return cls(folder, data, runs, entries, table.baselines() if has_benchmark else {})
 
     def to_json(self) -> dict[str, object]:
         runs = []
@@ -67,24 +129,29 @@ class SearchResult:
             runs.append(
                 run.outcome() | {"in_benchmark": bool(entry), "benchmark": benchmark, "rank": rank}
             )
+            if not self.baselines:
+                runs[-1]["sizes"] = run.genotype and networks_json(cell_of(run))
         context = {"baselines": self.baselines, "data": self.data, "folder": str(self.folder)}
         return {"runs": runs, **context}
 
     def __str__(self) -> str:
         parts = [f"Searched on {self.data}.", *map(_describe, self.runs)]
+        found = {f"seed {run.seed}": cell_of(run) for run in self.runs if run.genotype}
+        diverged = len(self.runs) - len(found)
+        mean = f"mean ± std of {len(found)}" + f" ({diverged} diverged)" * bool(diverged)
         if self.entries:
             rows = {f"seed {seed}": entry for seed, entry in self.entries.items()}
-            diverged = sum(not run.genotype for run in self.runs)
             # A mean over only the cells that the benchmark holds would be biased.
-            is_whole = 1 < len(rows) == len(self.runs) - diverged
-            mean = f"mean ± std of {len(rows)}" + f" ({diverged} diverged)" * bool(diverged)
+            is_whole = 1 < len(rows) == len(found)
             parts.append(_accuracy_table(rows, self.baselines, mean if is_whole else None))
+        elif found and not self.baselines:
+            parts += [_size_table(found, mean), training_hint(self.folder)]
         return "\n\n".join([*parts, f"History, figures and checkpoints: {self.folder}"])
 
 
-def cell_of(run: RunResult, genotype: str | None = None) -> Cell:
-    """The found cell, or another that the run passed through."""
-    return Cell.parse(genotype or str(run.genotype), run.choices[0].options)
+def training_hint(folder: Path) -> str:
+    command = f"beta-darts train {shlex.quote(str(folder))}"
+    return f"This space has no benchmark; `{command}` gives the accuracies of a search's cells."
 
 
 def column_title(column: str, separator: str = "\n") -> str:
@@ -107,9 +174,20 @@ def _describe(run: RunResult) -> str:
         * bool(run.projection),
         str(run.genotype),
     ]
-    if not cell_of(run).in_benchmark:
+    if not (cell := cell_of(run)).has_benchmark:
+        collapse = f"It has collapsed: most edges of its {cell.main_cell} have no weights."
+        lines += [collapse] * has_collapsed(run) + size_remarks(networks(cell))
+    elif has_own_operation(cell):
         lines.append("This cell uses an operation of your own, so it has no benchmark row.")
     return "\n".join(lines)
+
+
+def _size_table(cells: dict[str, Architecture], mean_label: str) -> str:
+    kind = type(next(iter(cells.values())))
+    rows: list[list[Any]] = [[name, *millions(cell).values()] for name, cell in cells.items()]
+    if len(cells) > 1 and any(means := mean_sizes(kind, list(cells.values()))):
+        rows.append([mean_label, *means])
+    return Sheet(SIZE_TITLE, ["", *size_columns(kind).values()], rows, describe_scales(kind)).text()
 
 
 def _accuracy_table(

@@ -13,6 +13,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+_LONG = 200
+"""The characters beyond which a line is left to wrap."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Spread:
@@ -61,7 +64,8 @@ class Sheet:
         file = io.StringIO()
         plain: dict[str, Any] = {"markup": False, "emoji": False, "color_system": None}
         Console(file=file, width=10_000, force_jupyter=False, **plain).print(table)
-        lines = [f"{self.title}:", *map(str.rstrip, file.getvalue().splitlines())]
+        drawn = re.sub(f"─{{{_LONG},}}", "─" * 100, file.getvalue())
+        lines = [f"{self.title}:", *map(str.rstrip, drawn.splitlines())]
         return "\n".join(lines + textwrap.wrap(self.note, 100, break_on_hyphens=False))
 
     def markdown(self) -> str:
@@ -92,7 +96,11 @@ class Sheet:
         def line(row: list[Any]) -> str:
             return " & ".join(_latex(show(entry)) for entry in row) + r" \\"
 
-        columns = "".join("l" if is_text else "r" for is_text in self.is_text)
+        def alignment(column: int, is_text: bool) -> str:
+            is_long = any(len(show(row[column])) > _LONG for row in self.rows)
+            return r"p{0.7\linewidth}" if is_long else "l" if is_text else "r"
+
+        columns = "".join(alignment(*each) for each in enumerate(self.is_text))
         references = [r"\midrule", *map(line, self.references)] if self.references else []
         lines = [
             r"\begin{table}[htbp]",

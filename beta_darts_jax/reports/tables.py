@@ -4,41 +4,59 @@ import collections
 import dataclasses
 import shlex
 import textwrap
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from beta_darts_jax.benchmarks.table import COLUMNS
 from beta_darts_jax.config.search import OFF
+from beta_darts_jax.genotypes.sizes import MOBILE_LIMIT
 from beta_darts_jax.records.results import RunResult, Status
-from beta_darts_jax.reports.comparison import (
-    CONTROLS,
-    Comparison,
-    VariantResult,
+from beta_darts_jax.reports.cells import (
+    cell_of,
     has_collapsed,
+    has_own_operation,
     parameter_free_edges,
 )
+from beta_darts_jax.reports.comparison import CONTROLS, Comparison, VariantResult
 from beta_darts_jax.reports.differences import MIN_SEEDS
-from beta_darts_jax.reports.results import ACCURACY_TITLE, BASELINES, cell_of, column_title
+from beta_darts_jax.reports.results import ACCURACY_TITLE, BASELINES, column_title, training_hint
 from beta_darts_jax.reports.sheets import Sheet, Spread
+from beta_darts_jax.reports.sizes import (
+    SIZE_TITLE,
+    describe_scales,
+    mean_sizes,
+    networks,
+    size_columns,
+)
 
 _CRITERIA = (1, 2, 3)
 
 
 def tables(comparison: Comparison) -> dict[str, Sheet]:
-    makers = accuracy, differences, controls, outcomes, cells, criteria, runs, settings
+    makers = *_main_tables(comparison), criteria, runs, settings
     return {make.__name__: make(comparison) for make in makers}
 
 
 def summary(comparison: Comparison) -> str:
     """The main tables as text."""
-    sheets = [make(comparison) for make in (accuracy, differences, controls, outcomes, cells)]
+    sheets = [make(comparison) for make in _main_tables(comparison)]
     folder = shlex.quote(str(comparison.folder))
     return "\n\n".join(
         [
-            *(textwrap.fill(remark, 100) for remark in remarks(comparison)),
+            # A command must stay on one line.
+            *(
+                remark if "`" in remark else textwrap.fill(remark, 100)
+                for remark in remarks(comparison)
+            ),
             *(sheet.text() for sheet in sheets if sheet.rows),
             f"`beta-darts report {folder}` adds the figures, and writes the tables for a paper.",
         ]
     )
+
+
+def _main_tables(comparison: Comparison) -> list[Callable[[Comparison], Sheet]]:
+    first = [accuracy, differences, controls] if comparison.kind.has_benchmark else [sizes]
+    return [*first, outcomes, cells]
 
 
 def remarks(comparison: Comparison) -> list[str]:
@@ -49,13 +67,43 @@ def remarks(comparison: Comparison) -> list[str]:
     for variant in variants:
         search = variant.search
         by_runs[search.folder, str([run.projection for run in search.runs])].append(variant.label)
-        if missing := len(variant.found) - len(search.entries):
-            found.append(
-                f"{variant.label}: {missing} of {len(variant.found)} cells use an operation of "
-                "your own and have no benchmark row, so there is no mean accuracy."
-            )
+        found += (f"{variant.label}: {each}" for each in _cell_remarks(comparison, variant))
+    searches = [variant.search for variant in variants if variant.found]
+    if searches and not comparison.kind.has_benchmark:
+        found.append(training_hint(searches[0].folder))
     same = (labels for labels in by_runs.values() if len(labels) > 1)
     return found + [f"These are the same runs: {'; '.join(labels)}." for labels in same]
+
+
+def _cell_remarks(comparison: Comparison, variant: VariantResult) -> Iterator[str]:
+    found, kind = list(map(cell_of, variant.found)), comparison.kind
+    if own := sum(map(has_own_operation, found)):
+        lack = (
+            "have no benchmark row, so there is no mean accuracy"
+            if kind.has_benchmark
+            else "are not counted, so there is no mean size"
+        )
+        yield f"{own} of {len(found)} cells use an operation of your own and {lack}."
+    for name in kind.scales:
+        if over := sum(networks(cell)[name].over_mobile_limit for cell in found):
+            limit = f"{MOBILE_LIMIT / 1e6:.0f}M MAdds"
+            yield f"{over} of {len(found)} {name} networks are over the mobile limit of {limit}."
+
+
+def sizes(comparison: Comparison) -> Sheet:
+    kind = comparison.kind
+    rows = [
+        [label, len(each.found), *comparison.sizes(label).values(), each.search.folder.name]
+        for label, each in comparison.variants.items()
+    ]
+    references = [
+        [name, None, *mean_sizes(kind, [cell]), ""] for name, cell in kind.published().items()
+    ]
+    note = (
+        "Mean ± sample standard deviation over the seeds that found a cell, above published cells. "
+    )
+    header = ["Method", "Seeds", *size_columns(kind).values(), "Folder"]
+    return Sheet(SIZE_TITLE, header, rows, note + describe_scales(kind), references)
 
 
 def accuracy(comparison: Comparison) -> Sheet:
@@ -119,28 +167,29 @@ def outcomes(comparison: Comparison) -> Sheet:
 
     header = ["Method", "Found\na cell", "Diverged", "Unfinished", "Collapsed"]
     header += ["Collapse\nrate (%)", "Parameter-free\nedges", "Distinct\ncells"]
-    note = "A cell has collapsed if more than half of its edges have no weights."
+    main_cell = comparison.kind.main_cell
+    note = f"A {main_cell} has collapsed if more than half of its edges have no weights."
     return Sheet("How the runs ended", header, list(map(row, comparison.variants.values())), note)
 
 
 def cells(comparison: Comparison) -> Sheet:
     rows = [
-        [label, len(runs), variant.accuracies(comparison.metric)[runs[0].seed], genotype]
+        [label, len(runs), comparison.headline(runs[0]), genotype]
         for label, variant in comparison.variants.items()
         for genotype, runs in variant.cells.items()
     ]
-    header = ["Method", "Times", column_title(comparison.metric), "Cell"]
+    header = ["Method", "Times", comparison.headline_title, "Cell"]
     return Sheet("The cells that were found", header, rows)
 
 
 def criteria(comparison: Comparison) -> Sheet:
     def at(criterion: int, found: list[RunResult]) -> list[Any]:
         fired = [(run, firing) for run in found if (firing := run.criteria[criterion])]
-        cells = (cell_of(run, firing.genotype) for run, firing in fired)
-        values = [comparison.table.accuracies(cell)[comparison.metric] for cell in cells]
+        values = [comparison.headline(run, firing.genotype) for run, firing in fired]
         return [len(fired), Spread.of([firing.epoch for _, firing in fired]), Spread.of(values)]
 
-    parts = "runs", "epoch", "accuracy"
+    measure = "accuracy" if comparison.kind.has_benchmark else "size"
+    parts, meaning = ("runs", "epoch", measure), comparison.headline_title.replace("\n", " ")
     return Sheet(
         "Where each stopping criterion fired",
         ["Method", *(f"Criterion {c}\n{part}" for c in _CRITERIA for part in parts)],
@@ -149,22 +198,22 @@ def criteria(comparison: Comparison) -> Sheet:
             for label, variant in comparison.variants.items()
         ],
         "Criteria 1, 2 and 3 fire when the spread of α has stopped growing on one, half and all "
-        f"of the edges. The accuracy is {comparison.metric_name}, for the cell at that epoch.",
+        f"of the edges. The {measure} is {meaning}, for the cell at that epoch.",
     )
 
 
 def runs(comparison: Comparison) -> Sheet:
-    rows = []
+    has_benchmark, rows = comparison.kind.has_benchmark, []
     for label, variant in comparison.variants.items():
-        accuracies = variant.accuracies(comparison.metric)
         for run in variant.search.runs:
             entry = variant.search.entries.get(run.seed)
             fired = (firing and firing.epoch for firing in map(run.criteria.get, _CRITERIA))
-            figures = accuracies.get(run.seed), entry and entry.parameters
+            figures: list[Any] = [comparison.headline(run) if run.genotype else None]
+            figures += [entry and entry.parameters] * has_benchmark
             start = label, str(run.seed), str(run.status), run.epochs
             rows.append([*start, *fired, *figures, run.genotype])
     header = ["Method", "Seed", "Status", "Epochs", *(f"Criterion\n{each}" for each in _CRITERIA)]
-    header += [column_title(comparison.metric), "Parameters", "Cell"]
+    header += [comparison.headline_title, *["Parameters"] * has_benchmark, "Cell"]
     return Sheet("Every run", header, rows)
 
 

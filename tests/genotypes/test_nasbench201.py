@@ -4,6 +4,7 @@ import pytest
 
 from beta_darts_jax import UserError
 from beta_darts_jax.genotypes.nasbench201 import OPERATIONS, Cell, all_cells
+from beta_darts_jax.genotypes.sizes import Scale, Size
 
 BEST = "|nor_conv_3x3~0|+|nor_conv_3x3~0|nor_conv_3x3~1|+|skip_connect~0|nor_conv_3x3~1|nor_conv_3x3~2|"  # noqa: E501
 
@@ -17,6 +18,16 @@ def test_indices_and_sizes_are_the_benchmarks():
     assert str(Cell.parse("9930")) == BEST
     assert Cell(("skip_connect",) * 6).index == 1835
     assert [Cell.parse(index).parameters() for index in ("0", "1")] == [129_306, 802_426]
+
+
+@pytest.mark.parametrize(("large", "small"), [(0, 0), (5, 0), (0, 6), (2, 3)])
+def test_sizes_follow_the_closed_form(large, small):
+    cell = Cell((*["nor_conv_3x3"] * large, *["nor_conv_1x1"] * small, *["avg_pool_3x3"] * 6)[:6])
+    assert cell.size(Scale(16, 5, 10, 32)) == Size(
+        73_306 + 243_040 * large + 28_000 * small,
+        7_783_040 + 35_389_440 * large + 3_932_160 * small,
+    )
+    assert Cell(("mine",) * 6).size(Scale(16, 5, 10, 32)) is None
 
 
 @pytest.mark.parametrize(

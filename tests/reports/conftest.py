@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from beta_darts_jax import SearchConfig
+from beta_darts_jax.genotypes import darts
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 from beta_darts_jax.genotypes.nasbench201 import OPERATIONS, PARAMETER_FREE, Cell
 from beta_darts_jax.records.comparisons import Listed, Listing
@@ -12,6 +13,19 @@ from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status
 
 GROUP = ChoiceGroup("cell", tuple("abcdef"), (*OPERATIONS, "mine"), PARAMETER_FREE)
 DATA = dict(name="made", fingerprint="0", shape=[9, 8, 8, 3], weight_images=64, alpha_images=64)
+
+
+def made_epoch(number, genotype, alpha):
+    names = "train_loss train_accuracy valid_loss valid_accuracy gradient_norm weight_lr strength"
+    numbers = dict.fromkeys(names.split(), 1 / number)
+    return Epoch(epoch=number, genotype=genotype, determined=1, alpha=alpha, **numbers)
+
+
+def write_run(path, label, identity, seed, status, history, groups):
+    first = Firing(1, history[0].genotype) if history else None
+    folder, choices = SearchFolder(path).run(seed), list(map(dataclasses.asdict, groups))
+    folder.begin(identity, {"label": label, "seed": seed, "choices": choices}, {})
+    folder.write(RunResult(seed, status, {1: first, 2: None, 3: None}, tuple(history), groups))
 
 
 @pytest.fixture
@@ -24,20 +38,13 @@ def write_search():
         for seed, cells in enumerate(runs):
             history = tuple(epoch(number, cell) for number, cell in enumerate(cells, 1))
             status = (statuses or {}).get(seed, Status.FINISHED)
-            first = Firing(1, history[0].genotype) if history else None
-            folder = SearchFolder(path).run(seed)
-            description = {"label": label, "seed": seed, "choices": [dataclasses.asdict(GROUP)]}
-            folder.begin(identity, description, {})
-            folder.write(RunResult(seed, status, {1: first, 2: None, 3: None}, history, (GROUP,)))
+            write_run(path, label, identity, seed, status, history, (GROUP,))
         return path
 
     def epoch(number, digits):
         chosen = list(map(int, digits))
         genotype = str(Cell(tuple(GROUP.options[index] for index in chosen)))
-        names = "train_loss train_accuracy valid_loss valid_accuracy gradient_norm weight_lr"
-        numbers = dict.fromkeys([*names.split(), "strength"], 1 / number)
-        alpha = {"cell": (number * np.eye(6)[chosen]).tolist()}
-        return Epoch(epoch=number, genotype=genotype, determined=1, alpha=alpha, **numbers)
+        return made_epoch(number, genotype, {"cell": (number * np.eye(6)[chosen]).tolist()})
 
     return write
 
@@ -59,3 +66,29 @@ def compared(write_search, tmp_path):
     )
     Listing(entries, "cifar10_valid", (0, 1, 2, 3)).write(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def write_darts_search():
+    """Like `write_search`; a run is a genotype for each epoch, and α drifts at random."""
+
+    def write(path, label, runs, statuses=None, options=darts.OPERATIONS):
+        path.mkdir(parents=True)
+        settings = SearchConfig().resolved(1.0, 2.3).settings() | {"space": "darts"}
+        rows = tuple(f"{target}←{source}" for target, source in darts.EDGES)
+        groups = (
+            ChoiceGroup("normal", rows, options, darts.PARAMETER_FREE),
+            ChoiceGroup("reduce", rows, options, darts.PARAMETER_FREE),
+            ChoiceGroup("edges", ("normal", "reduce"), ("0", "1", "2"), primary=False),
+        )
+        for seed, genotypes in enumerate(runs):
+            rng, history = np.random.default_rng(seed), []
+            drift = {g.name: rng.normal(size=(len(g.rows), len(g.options))) for g in groups}
+            for number, genotype in enumerate(genotypes, 1):
+                alpha = {name: (each * number / 20).tolist() for name, each in drift.items()}
+                history.append(made_epoch(number, str(genotype), alpha))
+            status = (statuses or {}).get(seed, Status.FINISHED)
+            write_run(path, label, Identity(settings, DATA), seed, status, history, groups)
+        return path
+
+    return write
