@@ -1,22 +1,18 @@
-"""The programs under test. Each lives in its own process, with its own memory and threads."""
+"""The programs under test. Each imports its framework only in the process that runs it."""
 
-import concurrent.futures
-import contextlib
 import dataclasses
-import multiprocessing
 import os
-import resource
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
+
+from racing import Stepper
 
 BATCH, STRENGTH, FLOOD_LEVEL = 64, 25.0, 1.0
+TRAINING_BATCH, ARCHITECTURE = 96, "DARTS_V2"
 
-Stepper = Callable[[int], None]
-"""Takes that many steps and waits for them."""
+Space = Literal["nasbench201", "darts"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,19 +20,40 @@ class Size:
     channels: int
     layers: int
 
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(*map(int, text.split("x")))
 
-def search_command(size: Size, seeds: int = 1, method: str = "beta-darts++") -> Stepper:
+    def __str__(self) -> str:
+        return f"channels = {self.channels}, layers = {self.layers}"
+
+
+def search_command(size: Size, seeds: int = 1, **settings: Any) -> Stepper:
     """What `beta-darts search` runs, with its sampling, augmentation and bookkeeping."""
     from beta_darts_jax import SearchConfig, load_images
     from beta_darts_jax.runs.plan import Plan
     from beta_darts_jax.runs.searching import driver_for, search_program, search_run
 
-    settings = {"seeds": range(seeds), "epochs": 1000, "batch_size": BATCH, "frozen_share": 0}
+    settings |= {"seeds": range(seeds), "epochs": 1000, "batch_size": BATCH, "frozen_share": 0}
     with tempfile.TemporaryDirectory() as unused:
-        config = SearchConfig(**vars(size), **settings, method=method, out=Path(unused))
+        config = SearchConfig(**vars(size), **settings, out=Path(unused))
         plan = Plan.of(config, load_images())
         with driver_for(search_program(plan), plan) as driver:
             states, take_steps = driver.prepare([search_run(plan, s) for s in config.seeds], seeds)
+    return lambda steps: take_steps(states, 0, steps)
+
+
+def train_command(size: Size, **settings: Any) -> Stepper:
+    """What `beta-darts train` runs, with its augmentation and bookkeeping."""
+    from beta_darts_jax import TrainConfig
+    from beta_darts_jax.runs.training import training_driver, training_run
+    from beta_darts_jax.runs.training_plan import TrainingPlan
+
+    settings |= {"architecture": ARCHITECTURE, "batch_size": TRAINING_BATCH}
+    with tempfile.TemporaryDirectory() as unused:
+        (plan,) = TrainingPlan.all_of(TrainConfig(**vars(size), **settings, out=Path(unused)))
+        with training_driver(plan) as driver:
+            states, take_steps = driver.prepare([training_run(plan, 0)], 1)
     return lambda steps: take_steps(states, 0, steps)
 
 
@@ -50,7 +67,7 @@ def jitted_step(size: Size) -> Stepper:
     jax.config.update("jax_default_matmul_precision", default_precision())
     optimizers = bd.weight_optimizer(flood_level=FLOOD_LEVEL), bd.alpha_optimizer()
     init, step = bd.bilevel_search(bd.NasBench201(**vars(size)), *optimizers)
-    batch = jax.device_put(_sample_batch())
+    batch = jax.device_put(_sample_batch(BATCH))
     first, step = init(jax.random.key(0), batch[0]), jax.jit(step)
 
     def take(steps: int) -> None:
@@ -62,85 +79,56 @@ def jitted_step(size: Size) -> Stepper:
     return take
 
 
-def pytorch(size: Size, variant: str) -> Stepper:
-    """Its batch is ready on the device, so it pays nothing for data."""
+def pytorch_search(size: Size, variant: str, space: Space) -> Stepper:
+    batch, device = _start_pytorch(BATCH)
+    import torch
+    from torch_baseline import darts_supernet, nasbench201, steps
+
+    module = {"nasbench201": nasbench201, "darts": darts_supernet}[space]
+    net = module.Supernet(**vars(size)).to(device)
+    alpha = (1e-3 * torch.randn(net.alpha_shape, device=device)).requires_grad_()
+    step = steps.make_search_step(net, alpha, variant, STRENGTH, FLOOD_LEVEL)
+    return _repeating(lambda: step(batch, batch))
+
+
+def pytorch_training(size: Size, variant: str) -> Stepper:
+    batch, device = _start_pytorch(TRAINING_BATCH)
+    from torch_baseline import darts_network, steps
+
+    from beta_darts_jax.genotypes.darts import PUBLISHED
+
+    net = darts_network.Network(PUBLISHED[ARCHITECTURE], **vars(size)).to(device)
+    step = steps.make_training_step(net, variant)
+    return _repeating(lambda: step(batch))
+
+
+def _start_pytorch(batch_size: int) -> tuple[tuple[Any, Any], str]:
+    """A batch that is ready on the device, so that PyTorch pays nothing for data; the device."""
     from beta_darts_jax.config.home import home
 
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(home() / "torchinductor"))
     import torch
-    import torch_baseline
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cuda":
         torch.set_float32_matmul_precision("high")  # TF32, as in its convolutions and in ours.
         torch.backends.cudnn.benchmark = True
-    images, labels = map(torch.tensor, _sample_batch())
-    batch = images.permute(0, 3, 1, 2).contiguous().to(device), labels.long().to(device)
-    net = torch_baseline.Supernet(size.channels, size.layers).to(device)
-    alpha = (1e-3 * torch.randn(6, 5, device=device)).requires_grad_()
-    step = torch_baseline.make_step(net, alpha, variant, STRENGTH, FLOOD_LEVEL)
+    images, labels = map(torch.tensor, _sample_batch(batch_size))
+    return (images.permute(0, 3, 1, 2).contiguous().to(device), labels.long().to(device)), device
 
+
+def _repeating(pytorch_step: Callable[[], Any]) -> Stepper:
     def take(steps: int) -> None:
         for _ in range(steps):
-            loss = step(batch, batch)
+            loss = pytorch_step()
         loss.item()
 
     return take
 
 
-def _sample_batch() -> tuple[Any, Any]:
+def _sample_batch(size: int) -> tuple[Any, Any]:
     from beta_darts_jax import load_images
 
     sample = load_images()
-    pixels = sample.images[:BATCH].astype("float32")
-    return (pixels - pixels.mean()) / pixels.std(), sample.labels[:BATCH]
-
-
-class Contender(contextlib.AbstractContextManager):
-    """Starts `build(*arguments)` in a new process; `ready_seconds` includes its imports."""
-
-    def __init__(self, build: Callable[..., Stepper], *arguments: Any, home: str = "") -> None:
-        began = time.perf_counter()
-        self._pool = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        self._pool.submit(_set_up, build, arguments, home).result()
-        self.ready_seconds = time.perf_counter() - began
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._pool.shutdown()
-
-    def seconds_per_step(self, steps: int) -> float:
-        return self._pool.submit(_time, steps).result() / steps
-
-    def peak_memory(self) -> tuple[str, float]:
-        """The kind of device, and the most gigabytes in use on it."""
-        return self._pool.submit(_peak_memory).result()
-
-
-_stepper: Stepper
-
-
-def _set_up(build: Callable[..., Stepper], arguments: tuple[Any, ...], home: str) -> None:
-    global _stepper
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # PyTorch shares the GPU.
-    if home:
-        os.environ["BETA_DARTS_HOME"] = home
-    _stepper = build(*arguments)
-
-
-def _time(steps: int) -> float:
-    began = time.perf_counter()
-    _stepper(steps)
-    return time.perf_counter() - began
-
-
-def _peak_memory() -> tuple[str, float]:
-    torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
-    if torch and torch.cuda.is_available():
-        return torch.cuda.get_device_name(), torch.cuda.max_memory_allocated() / 1e9
-    if jax and (stats := jax.devices()[0].memory_stats()):
-        return jax.devices()[0].device_kind, stats["peak_bytes_in_use"] / 1e9
-    unit = 1 if sys.platform == "darwin" else 1024
-    return "CPU", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+    pixels = sample.images[:size].astype("float32")
+    return (pixels - pixels.mean()) / pixels.std(), sample.labels[:size]

@@ -1,6 +1,5 @@
-"""Times the NAS-Bench-201 search beside PyTorch on this machine, and prints Markdown tables."""
+"""Times search and training beside PyTorch on this machine, and prints Markdown tables."""
 
-import contextlib
 import json
 import math
 import os
@@ -9,86 +8,123 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Literal, get_args
 
+import contenders
 import tyro
-from contenders import BATCH, Contender, Size, jitted_step, pytorch, search_command
+from contenders import BATCH, Size, Space, search_command
+from racing import Build, Contender, Stepper, race
 
 PAPER = Size(16, 5)
-OURS = "beta-darts search"
-BLOCK_SECONDS = 5.0
+SEARCH, TRAIN = "beta-darts search", "beta-darts train"
 METHODS = "darts sdarts-rs snas darts-minus gdas pc-darts darts-second-order sdarts-adv"
-Part = Literal["steps", "methods", "seeds", "start"]
+Part = Literal["steps", "darts-steps", "training", "methods", "seeds", "start"]
+Variant = Literal["mixed-precision", "remat"]
 
 
 def main(
     parts: tuple[Part, ...] = get_args(Part),
     sizes: tuple[str, ...] = ("16x5", "16x1", "4x5", "8x3"),
+    darts_sizes: tuple[str, ...] = ("16x8",),
+    training_sizes: tuple[str, ...] = ("36x20",),
     compiled: tuple[str, ...] = (),
+    variants: tuple[Variant, ...] = (),
+    space: Space = "nasbench201",
     rounds: int = 5,
 ) -> None:
-    """Time the NAS-Bench-201 search beside PyTorch. Keep the machine otherwise idle.
+    """Time search and training beside PyTorch. Keep the machine otherwise idle.
 
     Args:
         parts: Which tables to make.
-        sizes: Networks, as CHANNELSxLAYERS.
+        sizes: NAS-Bench-201 supernets, as CHANNELSxLAYERS.
+        darts_sizes: DARTS supernets.
+        training_sizes: DARTS_V2 networks.
         compiled: Sizes at which to time torch.compile too. It takes minutes, then is cached.
+        variants: Also time our steps with each of these settings on.
+        space: Where to time the methods, at the first of its sizes.
         rounds: Timed blocks for each program. The programs take turns, so they share any noise.
     """
+
+    def ours(name: str, program: Callable[..., Stepper], size: Size) -> dict[str, Build]:
+        settings = {name: {}} | {f"{name} --{v}": {v.replace("-", "_"): True} for v in variants}
+        return {label: partial(program, size, **each) for label, each in settings.items()}
+
+    def pytorch(program: Callable[..., Stepper], size: Size) -> dict[str, Build]:
+        kinds = ["released", "tuned", "compiled"][: 2 + (size in map(Size.parse, compiled))]
+        return {f"PyTorch {kind}": partial(program, size, kind) for kind in kinds}
+
+    def time_search(space: Space, size: Size) -> None:
+        own = ours(SEARCH, partial(search_command, space=space), size)
+        if space == "nasbench201":
+            own["jax.jit(step)"] = partial(contenders.jitted_step, size)
+        peers = pytorch(partial(contenders.pytorch_search, space=space), size)
+        time_steps(f"One search step in {space}, {size}", own, peers, rounds)
+
+    supernets = {"nasbench201": sizes, "darts": darts_sizes}
     if "steps" in parts:
-        for text in sizes:
-            time_steps(Size(*map(int, text.split("x"))), text in compiled, rounds)
+        for size in map(Size.parse, sizes):
+            time_search("nasbench201", size)
+    if "darts-steps" in parts:
+        for size in map(Size.parse, darts_sizes):
+            time_search("darts", size)
+    if "training" in parts:
+        for size in map(Size.parse, training_sizes):
+            own = ours(TRAIN, contenders.train_command, size)
+            peers = pytorch(contenders.pytorch_training, size)
+            time_steps(
+                f"One training step of {contenders.ARCHITECTURE}, {size}", own, peers, rounds
+            )
     if "methods" in parts:
-        time_methods(rounds)
+        time_methods(space, Size.parse(supernets[space][0]), rounds)
     if "seeds" in parts:
         time_seeds(rounds)
     if "start" in parts:
         time_start(rounds)
 
 
-def time_steps(size: Size, compiled: bool, rounds: int) -> None:
-    variants = ["released", "tuned", "compiled"][: 2 + compiled]
-    builds = {OURS: (search_command, size), "jax.jit(step)": (jitted_step, size)}
-    builds |= {f"PyTorch {variant}": (pytorch, size, variant) for variant in variants}
-    results = race(builds, rounds)
-    ours = min(results[OURS][0])
+def time_steps(title: str, ours: dict[str, Build], peers: dict[str, Build], rounds: int) -> None:
+    """Ours start with nothing cached, and the first of them is the measure of the rest."""
+    results = race(ours | peers, rounds, cold=ours)
+    measure = next(iter(results.values()))
+    speed = ["Best, s", "Median, s", "Best ÷ ours", "÷ ours, median over rounds"]
     show(
-        f"One step at C = {size.channels}, N = {size.layers}",
-        ["Program", "Device", "Best, s", "Median, s", "Best ÷ ours", "Peak memory, GB"],
+        title,
+        ["Program", "Device", *speed, "Peak memory, GB", "Launch to the first step's end, s"],
         (
-            [name, device, min(times), statistics.median(times), min(times) / ours, peak]
-            for name, (times, device, peak) in results.items()
+            [
+                *(name, result.device, result.best, statistics.median(result.times)),
+                *(result.best / measure.best, result.median_ratio(measure)),
+                *(result.peak_gigabytes, result.first_step_seconds),
+            ]
+            for name, result in results.items()
         ),
     )
 
 
-def time_methods(rounds: int) -> None:
-    results = race({name: (search_command, PAPER, 1, name) for name in METHODS.split()}, rounds)
-    darts = results["darts"][0]
+def time_methods(space: Space, size: Size, rounds: int) -> None:
+    search = partial(search_command, size, space=space)
+    results = race({name: partial(search, method=name) for name in METHODS.split()}, rounds)
+    darts = results["darts"]
     show(
-        "One step of each method",
+        f"One step of each method in {space}, {size}",
         ["Method", "Best, s", "Best ÷ DARTS", "÷ DARTS, median over rounds", "Peak memory, GB"],
         (
-            [name, min(times), min(times) / min(darts), _median_ratio(times, darts), peak]
-            for name, (times, _, peak) in results.items()
+            [name, own.best, own.best / darts.best, own.median_ratio(darts), own.peak_gigabytes]
+            for name, own in results.items()
         ),
     )
-
-
-def _median_ratio(times: list[float], others: list[float]) -> float:
-    return statistics.median(own / other for own, other in zip(times, others, strict=True))
 
 
 def time_seeds(rounds: int) -> None:
-    results = race({count: (search_command, PAPER, count) for count in (1, 4, 16)}, rounds)
-    single = min(results[1][0])
+    results = race({count: partial(search_command, PAPER, count) for count in (1, 4, 16)}, rounds)
     show(
         "Seeds run together",
         ["Seeds", "Best step, s", "÷ as many single runs", "Peak memory, GB"],
         (
-            [count, min(times), min(times) / (count * single), peak]
-            for count, (times, _, peak) in results.items()
+            [count, result.best, result.best / (count * results[1].best), result.peak_gigabytes]
+            for count, result in results.items()
         ),
     )
 
@@ -97,7 +133,7 @@ def time_start(rounds: int) -> None:
     rows = []
     with tempfile.TemporaryDirectory() as home:
         for cache in ("cold", "cached"):
-            with Contender(search_command, PAPER, home=home) as contender:
+            with Contender(partial(search_command, PAPER), home) as contender:
                 rows.append([f"Launch to the first step, {cache}", contender.ready_seconds])
                 step = min(contender.seconds_per_step(16) for _ in range(2))
     with tempfile.TemporaryDirectory() as home:
@@ -110,26 +146,6 @@ def time_start(rounds: int) -> None:
             times = [command(arguments, home)[0] for _ in range(rounds)]
             rows.append([f"`beta-darts {' '.join(arguments)}`", statistics.median(times)])
     show("Start-up", ["What", "Seconds"], rows)
-
-
-def race(
-    builds: Mapping[object, tuple], rounds: int
-) -> dict[object, tuple[list[float], str, float]]:
-    """Each program's seconds per step in every round, its device and its peak memory."""
-    with contextlib.ExitStack() as stack:
-        contenders = {
-            name: stack.enter_context(Contender(*build)) for name, build in builds.items()
-        }
-        blocks = {}
-        for name, contender in contenders.items():
-            contender.seconds_per_step(3)  # Compiles, and records CUDA graphs.
-            blocks[name] = math.ceil(BLOCK_SECONDS / contender.seconds_per_step(2))
-        times: dict[object, list[float]] = {name: [] for name in contenders}
-        for _ in range(rounds):
-            for name, contender in contenders.items():
-                contender.seconds_per_step(1)  # Takes back the memory and caches that others used.
-                times[name].append(contender.seconds_per_step(blocks[name]))
-        return {name: (times[name], *contenders[name].peak_memory()) for name in contenders}
 
 
 def command(arguments: list[str], home: str) -> tuple[float, str]:
