@@ -64,6 +64,7 @@ def _levels(members: list[np.ndarray], paths: list[list[int]], heights: np.ndarr
     levels = np.zeros(len(heights))
     levels[members[0]] = _apart(levels[members[0]], heights[members[0]])
     links = [link for path in paths for link in itertools.pairwise(path)]
+    linked = set(itertools.chain(*paths))
     for sweep in range(2 * _SWEEPS + 1):
         way = -1 if sweep % 2 else 1
         for points in members[::way][1:]:
@@ -71,6 +72,8 @@ def _levels(members: list[np.ndarray], paths: list[list[int]], heights: np.ndarr
                 if neighbours := [link[::way][0] for link in links if link[::way][1] == point]:
                     # The old level breaks ties.
                     levels[point] = 0.99 * levels[neighbours].mean() + 0.01 * levels[point]
+                elif point not in linked:
+                    levels[point] = levels[points].mean()
             levels[points] = _apart(levels[points], heights[points])
     return levels
 
