@@ -80,8 +80,10 @@ def test_a_bad_file_is_named(content, cause):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("format", ["jpeg", "png", "bmp", "gif", "ppm", "tiff", "webp"])
 def test_random_damage_gives_pixels_or_a_user_error(format):
-    rng, content = np.random.default_rng(0), stored(noise(12, 9), format).content
-    for _ in range(100):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    rng, content = np.random.default_rng(0), stored(noise(12, 9), format, exif=exif).content
+    for _ in range(200):
         damaged = np.frombuffer(content, np.uint8).copy()
         damaged[rng.integers(min(200, len(content)), size=2)] = rng.integers(256, size=2)
         try:
