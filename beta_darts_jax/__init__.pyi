@@ -1,5 +1,6 @@
 from .api import compare as compare
 from .api import search as search
+from .api import train as train
 from .benchmarks.importing import import_benchmark as import_benchmark
 from .bilevel.hessian import dominant_eigenvalue as dominant_eigenvalue
 from .bilevel.hypergradients import second_order as second_order
@@ -18,11 +19,13 @@ from .bilevel.step import StepInfo as StepInfo
 from .bilevel.step import bilevel_search as bilevel_search
 from .config.compare import CompareConfig as CompareConfig
 from .config.search import SearchConfig as SearchConfig
+from .config.train import TrainConfig as TrainConfig
 from .data.batches import augment as augment
 from .data.batches import normalize as normalize
 from .data.image_set import ImageSet as ImageSet
 from .data.sources import load_images as load_images
 from .errors import UserError as UserError
+from .genotypes.spaces import parse_genotype as parse_genotype
 from .records.results import RunResult as RunResult
 from .records.results import Status as Status
 from .reports.comparison import Comparison as Comparison
@@ -31,6 +34,10 @@ from .reports.page import report as report
 from .reports.results import LookupResult as LookupResult
 from .reports.results import SearchResult as SearchResult
 from .reports.results import lookup as lookup
+from .reports.training import TrainingResult as TrainingResult
+from .runs.training import load_model as load_model
+from .spaces.darts import Darts as Darts
 from .spaces.nasbench201 import NasBench201 as NasBench201
+from .training.model import Model as Model
 
 __version__: str

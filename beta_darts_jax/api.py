@@ -4,18 +4,22 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from beta_darts_jax.benchmarks.table import Table
 from beta_darts_jax.config.compare import CompareConfig
 from beta_darts_jax.config.search import SearchConfig
+from beta_darts_jax.config.train import TrainConfig
 from beta_darts_jax.data.sources import load_images
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.progress import note
 from beta_darts_jax.records.comparisons import Listed, Listing
 from beta_darts_jax.reports.comparison import Comparison
 from beta_darts_jax.reports.results import SearchResult
+from beta_darts_jax.reports.training import TrainedGenotype, TrainingResult
 from beta_darts_jax.runs.plan import DEFAULT_ROOT, Plan
+from beta_darts_jax.runs.training_plan import TrainingPlan
 
 
 def search(config: SearchConfig | None = None, /, **changes: Any) -> SearchResult:
@@ -77,8 +81,39 @@ def compare(config: SearchConfig | None = None, /, **changes: Any) -> Comparison
     return Comparison.of(root, listing)
 
 
+def train(what: TrainConfig | Path | str, /, **changes: Any) -> TrainingResult:
+    """Runs or carries on the training of a genotype, or of each that a search found.
+
+    Args:
+        what: A config, or its `architecture`: a search's folder, a name or a genotype.
+        **changes: Fields of `TrainConfig` to replace, as in `train("DARTS_V2", epochs=10)`.
+
+    Raises:
+        UserError: For a bad setting, genotype or file, or a folder that holds other runs.
+    """
+    config = what if isinstance(what, TrainConfig) else TrainConfig(architecture=str(what))
+    plans = TrainingPlan.all_of(dataclasses.replace(config, **changes))
+    if missing := [plan for plan in plans if plan.to_train()]:
+        with _writing(missing):
+            note(f"Training in {', '.join(str(plan.folder.path) for plan in missing)}.")
+            from beta_darts_jax.runs.training import run_trainings
+
+            run_trainings(missing)
+    genotypes = tuple(
+        TrainedGenotype(
+            str(plan.genotype),
+            plan.origin.search_seeds[plan.genotype],
+            plan.genotype.size(plan.scale),
+            plan.folder.path,
+            tuple(plan.folder.run(seed).read() for seed in plan.config.seeds),
+        )
+        for plan in plans
+    )
+    return TrainingResult(plans[0].identity, genotypes, plans[0].origin.diverged)
+
+
 @contextlib.contextmanager
-def _writing(plans: Sequence[Plan]) -> Iterator[None]:
+def _writing(plans: Sequence[Plan | TrainingPlan]) -> Iterator[None]:
     with contextlib.ExitStack() as locks:
         for folder, identity in {plan.folder: plan.identity for plan in plans}.items():
             locks.enter_context(folder.writing(identity))

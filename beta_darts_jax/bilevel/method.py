@@ -12,6 +12,7 @@ from beta_darts_jax.bilevel import hypergradients, perturbations, regularizers, 
 from beta_darts_jax.bilevel.optimizers import alpha_optimizer, weight_optimizer
 from beta_darts_jax.bilevel.step import Search, bilevel_search
 from beta_darts_jax.config.search import SearchConfig
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.spaces import Supernet
 
 _REGULARIZERS = {
@@ -86,6 +87,7 @@ class Method:
     supernet: Supernet
     epochs: int
     frozen_epochs: int
+    schedule_lead: int
     regularizer: Any
     weight_loss: Any
     relaxation: Any
@@ -96,11 +98,10 @@ class Method:
     @classmethod
     def of(cls, config: SearchConfig, supernet: Supernet) -> "Method":
         """That of a resolved config whose functions are loaded."""
-        frozen = min(
-            math.floor((config.frozen_share or 0) * config.epochs + 1e-9), config.epochs - 1
-        )
-        slots = (getattr(config, field.name) for field in dataclasses.fields(cls)[3:])
-        return cls(supernet, config.epochs, frozen, *slots)
+        epochs = config.epochs or 1
+        frozen = min(math.floor((config.frozen_share or 0) * epochs + 1e-9), epochs - 1)
+        slots = (getattr(config, field.name) for field in dataclasses.fields(cls)[4:])
+        return cls(supernet, epochs, frozen, SPACES[config.space].schedule_lead, *slots)
 
     def schedule(self, numbers: Numbers, epoch: jax.Array | int) -> Schedule:
         """For an epoch counted from 0. The linear schedules stop one epoch short of their ends."""
@@ -108,8 +109,7 @@ class Method:
         def linear(start: Any, end: Any, epochs: int = self.epochs) -> jax.Array:
             return start + (end - start) * epoch / epochs
 
-        # The authors' scheduler moves on before each epoch, hence `epoch + 1`.
-        cosine = (1 + jnp.cos(jnp.pi * (epoch + 1) / self.epochs)) / 2
+        cosine = (1 + jnp.cos(jnp.pi * (epoch + self.schedule_lead) / self.epochs)) / 2
         # GDAS alone reaches its last temperature.
         cooling = max(1, self.epochs - (self.relaxation == "hard-gumbel"))
         return Schedule(
@@ -138,7 +138,7 @@ class Method:
             "perturbation": perturb and perturb(now.epsilon),
             "hypergradient": _HYPERGRADIENTS[self.hypergradient],
             "weight_loss": self.weight_loss,
-            "auxiliary_skip": now.auxiliary_skip,
+            "auxiliary_skip": now.auxiliary_skip if self.supernet.auxiliary_skip else 0.0,
             "weights_first": self.first_update == "weights",
         }
         return bilevel_search(self.supernet, weights, alpha, **slots | replaced)

@@ -1,9 +1,10 @@
 """Tries a user's functions on fixed inputs: to refuse a faulty one early, and to identify it."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -18,29 +19,39 @@ from beta_darts_jax.config.search import SearchConfig
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.layers.operations import UserOperation
-from beta_darts_jax.spaces import Supernet, build_supernet
+from beta_darts_jax.spaces import SUPERNETS, Supernet
 
 _SCALES = (1e-3, 0.1, 1.0, 5.0)  # From α at the start of a search to α after a collapse.
 _DIGITS = 8  # Far fewer than float64 has, so that other processors and versions agree.
 
 
-def with_probed_functions(
-    config: SearchConfig, classes: int, image_shape: tuple[int, ...]
-) -> SearchConfig:
-    """A resolved config with each of the user's functions loaded, checked and fingerprinted."""
+@contextlib.contextmanager
+def _fixed_conditions() -> Iterator[None]:
     with (
         jax.default_device(jax.devices("cpu")[0]),
         jax.enable_x64(True),
         jax.default_prng_impl("threefry2x32"),
         jax.threefry_partitionable(True),
     ):
-        width = config.channels // (config.channel_groups or 1)
-        operations = tuple(
-            _probe("operation", each, _try_operation, width, image_shape[0])
-            for each in config.operations
+        yield
+
+
+def probed_operations(operations: Iterable[Any], channels: int, side: int) -> tuple[Probed, ...]:
+    with _fixed_conditions():
+        return tuple(
+            _probe("operation", each, _try_operation, channels, side) for each in operations
         )
+
+
+def with_probed_functions(
+    config: SearchConfig, classes: int, image_shape: tuple[int, ...]
+) -> SearchConfig:
+    """A resolved config with each of the user's functions loaded, checked and fingerprinted."""
+    width = config.channels // (config.channel_groups or 1)
+    operations = probed_operations(config.operations, width, image_shape[0])
+    with _fixed_conditions():
         config = dataclasses.replace(config, operations=operations)
-        supernet = build_supernet(config, classes, "plain")
+        supernet = SUPERNETS[config.space].of(config, classes, "plain")
         for group in supernet.choices:
             if len(set(group.options)) < len(group.options):
                 raise UserError(f"Two operations share a name in {', '.join(group.options)}.")

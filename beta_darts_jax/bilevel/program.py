@@ -12,7 +12,7 @@ import optax
 from beta_darts_jax.bilevel.hessian import dominant_eigenvalue
 from beta_darts_jax.bilevel.method import Method, Numbers, Schedule
 from beta_darts_jax.bilevel.passes import supernet_pass
-from beta_darts_jax.bilevel.sampling import Data, Sampler, Subsets, key_for
+from beta_darts_jax.bilevel.sampling import Data, Sampler, Subsets
 from beta_darts_jax.bilevel.step import SearchState, StepInfo
 from beta_darts_jax.bilevel.stopping import (
     StoppingState,
@@ -22,9 +22,9 @@ from beta_darts_jax.bilevel.stopping import (
 )
 from beta_darts_jax.choices import Alpha, primary, softmax_mixture
 from beta_darts_jax.config.search import Diagnostic
-from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status
+from beta_darts_jax.data.batches import key_for
+from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status, has_blown_up
 
-_BLOWN_UP = 20  # An epoch whose loss is this many times that of guessing has diverged.
 _DIAGNOSED = {"accuracy": "supernet_accuracy", "hessian": "hessian_eigenvalue"}
 
 
@@ -49,6 +49,10 @@ class SearchProgram:
     @property
     def total_steps(self) -> int:
         return self.method.epochs * self.sampler.steps_per_epoch
+
+    def rematerialized(self) -> "SearchProgram":
+        method = dataclasses.replace(self.method, supernet=self.method.supernet.clone(remat=True))
+        return dataclasses.replace(self, method=method)
 
     def init(self, numbers: Numbers, data: Data) -> ProgramState:
         (images, labels), epochs = data, self.method.epochs
@@ -96,8 +100,7 @@ class SearchProgram:
             metrics[name] = metrics[name].at[epoch].set(value)
         alphas = jax.tree.map(lambda log, new: log.at[epoch].set(new), state.alphas, search.alpha)
 
-        ceiling = _BLOWN_UP * math.log(method.supernet.classes)
-        blown_up = ends_epoch & (metrics["train_loss"][epoch] > ceiling)
+        blown_up = ends_epoch & has_blown_up(metrics["train_loss"][epoch], method.supernet.classes)
         status = jnp.select(
             [~is_sound(search, info) | blown_up, is_last, determined >= needed],
             [Status.DIVERGED, Status.FINISHED, Status.STOPPED],

@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from beta_darts_jax.data.batches import augment, draw_distinct, draw_subsets, normalize
+from beta_darts_jax.data.batches import (
+    augment,
+    draw_distinct,
+    draw_subsets,
+    key_for,
+    normalize,
+    reshuffled,
+    slice_batch,
+)
 from beta_darts_jax.data.image_set import Preprocessing
 from beta_darts_jax.data.splits import ProxySplit
 
@@ -45,16 +53,13 @@ class Sampler:
     ) -> tuple[Subsets, Data, Data]:
         """The subsets after step `index`, and its augmented batches for w and for α."""
         epoch, position = jnp.divmod(index, self.steps_per_epoch)
-        order = jax.lax.cond(
-            position == 0,
-            lambda order: jax.random.permutation(key_for(seed, "shuffle", epoch), order),
-            lambda order: order,
-            subsets.weight_order,
-        )
+        order = reshuffled(subsets.weight_order, seed, epoch, position)
         draw_key, valid_key, train_key = jax.random.split(key_for(seed, "step", index), 3)
-        drawn = draw_distinct(draw_key, subsets.alpha_pool, self._size(subsets.alpha_pool))
+        drawn = draw_distinct(
+            draw_key, subsets.alpha_pool, min(self.batch_size, len(subsets.alpha_pool))
+        )
         valid = augment(valid_key, images[drawn], self.preprocessing), subsets.labels[drawn]
-        pixels, labels = self._slice(order, position, images, subsets.labels)
+        pixels, labels = slice_batch(order, position, self.batch_size, images, subsets.labels)
         train = augment(train_key, pixels, self.preprocessing), labels
         return subsets._replace(weight_order=order), train, valid
 
@@ -65,26 +70,9 @@ class Sampler:
         pool = subsets.alpha_pool
 
         def weighted(position: jax.Array) -> Any:
-            pixels, labels = self._slice(pool, position, images, subsets.labels)
+            pixels, labels = slice_batch(pool, position, self.batch_size, images, subsets.labels)
             values = measure((normalize(pixels, self.preprocessing), labels))
             return jax.tree.map(lambda value: value * (labels >= 0).sum() / len(pool), values)
 
         terms = jax.lax.map(weighted, jnp.arange(math.ceil(len(pool) / self.batch_size)))
         return jax.tree.map(lambda values: values.sum(0), terms)
-
-    def _size(self, indices: jax.Array) -> int:
-        return min(self.batch_size, len(indices))
-
-    def _slice(
-        self, indices: jax.Array, position: jax.Array, images: jax.Array, labels: jax.Array
-    ) -> Data:
-        """The last batch is filled up with padding, so that every step has one shape."""
-        slots = position * self._size(indices) + jnp.arange(self._size(indices))
-        chosen = indices.take(slots, mode="wrap")
-        return images[chosen], jnp.where(slots < len(indices), labels[chosen], -1)
-
-
-def key_for(seed: jax.Array, purpose: str, count: jax.Array | int = 0) -> jax.Array:
-    """Keys depend on the seed and the step alone, so neighbours and interruptions do not matter."""
-    stream = ("init", "split", "shuffle", "step", "noise", "labels", "projection").index(purpose)
-    return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), stream), count)

@@ -74,6 +74,8 @@ def bilevel_search(
         auxiliary_skip: The weight of one more skip connection on every edge of a mixture.
         weights_first: Update w, then α.
     """
+    if not supernet.auxiliary_skip and (isinstance(auxiliary_skip, jax.Array) or auxiliary_skip):
+        raise UserError("An auxiliary skip needs a supernet made with auxiliary_skip=True.")
     weight_chain = optax.with_extra_args_support(weight_optimizer)
     alpha_chain = optax.with_extra_args_support(alpha_optimizer)
     groups = supernet.choices

@@ -16,10 +16,12 @@ from beta_darts_jax.cli.import_benchmark import ImportBenchmark
 from beta_darts_jax.cli.lookup import Lookup
 from beta_darts_jax.cli.report import Report
 from beta_darts_jax.cli.search import Search
+from beta_darts_jax.cli.train import Train
 from beta_darts_jax.errors import UserError
 
 COMMANDS: dict[str, Callable[..., Any]] = {
     "search": Search,
+    "train": Train,
     "compare": Compare,
     "report": Report,
     "lookup": Lookup,

@@ -40,6 +40,10 @@ class OneOf:
         raise UserError(f"{name} is {value!r}; {hint(value, self.options)}choose one of {listed}.")
 
 
+FLAG = OneOf((True, False))
+POSITIVE, NOT_NEGATIVE = Range(float, 0, above_low=True), Range(float, 0)
+
+
 def hint(value: object, options: Iterable[object]) -> str:
     """The start of a sentence that suggests the closest option, if one is close."""
     close = difflib.get_close_matches(f"{value!s:.60}".lower(), list(map(str, options)), 1, 0.75)

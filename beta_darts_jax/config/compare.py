@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from beta_darts_jax.config.checks import OneOf, as_tuple, hint
 from beta_darts_jax.config.methods import Settings, without_effect
 from beta_darts_jax.config.search import SearchConfig, describe, parse_setting
+from beta_darts_jax.config.shared import EXECUTION
 from beta_darts_jax.errors import UserError
 
 Metric = Literal["cifar10_valid", "cifar100_valid", "imagenet16_valid"]
@@ -19,7 +20,7 @@ else:
     Methods = Axes = tuple[str, ...]  # What the command line's parser should see.
 
 MAX_SEARCHES = 500
-_SHARED = ("space", "seeds", "out", "form", "precision", "max_parallel", "checkpoint_seconds")
+_SHARED = ("space", *(name for name in EXECUTION if name != "data_dir"))
 _FIELDS = tuple(field.name for field in dataclasses.fields(SearchConfig))
 
 

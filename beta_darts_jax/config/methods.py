@@ -3,6 +3,7 @@
 import math
 from typing import Any, Literal
 
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.errors import UserError
 
 Relaxation = Literal["softmax", "gumbel", "hard-gumbel"]
@@ -51,12 +52,16 @@ METHODS: dict[str, Settings] = {
 }
 
 
-def with_preset(given: Settings) -> Settings:
-    """`given`, with its method's values for those that are None. The flood level is left."""
-    preset = METHODS[given["method"]]
+def with_preset(given: Settings, classes: int | None = None) -> Settings:
+    """`given`, with its method's and space's values for those that are None.
+
+    The flood level is left, and a λ that depends on unknown `classes` is NaN.
+    """
+    preset, space = METHODS[given["method"]], SPACES[given["space"]]
     own = preset | {name: value for name, value in given.items() if value is not None}
     merged = DARTS | own
-    defaults = {"lambda_max": 5.0 if merged["relaxation"] == "gumbel" else 50.0}
+    defaults = {name: getattr(space, name) for name in ("layers", "epochs", "clip_mixture")}
+    defaults["lambda_max"] = space.lambda_max(classes, merged["relaxation"])
     if "regularizer" not in own:
         defaults["lambda_max"] = 0.0
     if merged["relaxation"] != "softmax":
@@ -85,11 +90,11 @@ def without_effect(given: Settings) -> dict[str, str]:
     }
 
 
-def resolve_method(given: Settings) -> Settings:
+def resolve_method(given: Settings, classes: int) -> Settings:
     """`with_preset`, checked, and spelled so that equal methods have equal settings."""
     for name, need in without_effect(given).items():
         raise UserError(f"{name} has no effect on {given['method']}, because it needs {need}.")
-    full = with_preset(given)
+    full = with_preset(given, classes)
     _refuse_conflicts(full)
     if not full["lambda_max"]:
         full["regularizer"] = DARTS["regularizer"]

@@ -2,40 +2,34 @@
 
 import contextlib
 import dataclasses
-import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, Literal, get_args
 
 from beta_darts_jax.config import methods
-from beta_darts_jax.config.checks import OneOf, Range, as_tuple
-from beta_darts_jax.config.functions import Function, Probed, check_function, name_of
+from beta_darts_jax.config.checks import FLAG, NOT_NEGATIVE, POSITIVE, OneOf, Range, as_tuple
+from beta_darts_jax.config.functions import Function, check_function, name_of
+from beta_darts_jax.config.shared import EXECUTION, SAMPLE, SHARED_RULES, RunConfig
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.errors import UserError
 
-Form = Literal["plain", "tuned"]
-Precision = Literal["float32", "tensorfloat32"]
 Stop = Literal[1, 2, 3, "never"]
 Diagnostic = Literal["accuracy", "hessian"]
 Derivation = Literal["argmax", "perturbation"]
 
-SAMPLE = "cifar10-sample"
-SPACE_NAMES = ("nasbench201",)
-PAPER_CHANNELS, PAPER_LAYERS = 16, 5
+PAPER_CHANNELS = 16
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SearchConfig:
+class SearchConfig(RunConfig):
     """The settings of a search, which default to the paper's."""
 
     space: str = "nasbench201"
-    """The search space."""
+    """nasbench201 or darts."""
     method: str = "beta-darts++"
     """darts, darts-second-order, darts-flooding, beta-darts, beta-darts++, rdarts-l2, sdarts-rs,
     sdarts-adv, snas, beta-rdarts-l2, beta-sdarts-rs, beta-snas, gdas, pc-darts or darts-minus."""
     data: str = SAMPLE
     """cifar10-sample (bundled), cifar10, cifar100, imagenet16-120 or tfds:NAME."""
-    data_dir: Path | None = None
-    """The folder or archive that holds the data set, or the folder to download it to."""
     data_fraction: float | None = None
     """The share of the training set that w and α use together. Unset: all there is."""
     weight_share: float = 0.5
@@ -44,14 +38,17 @@ class SearchConfig:
     """Resize images to this side, a multiple of 4. Unset: their own up to 64, or else 32."""
     channels: int = PAPER_CHANNELS
     """The width of the first stage."""
-    layers: int = PAPER_LAYERS
-    """Cells in each of the three stages."""
-    epochs: int = 100
-    """The length of the search and of its schedules."""
+    layers: int | None = None
+    """Unset: 5 cells in each of nasbench201's three stages; 8 in all for darts."""
+    epochs: int | None = None
+    """The length of the search and of its schedules. Unset: 100, or 50 for darts."""
+    candidates: tuple[str, ...] = ()
+    """The space's operations to choose among. Unset: all of them."""
     batch_size: int = 64
     """Images in each w batch and each α batch."""
     lambda_max: float | None = None
-    """The regulariser's greatest strength. Unset: 50 if there is one (5 with SNAS)."""
+    """The regulariser's greatest strength. Unset, if there is one: 50 (5 with SNAS), or for darts
+    0.5 (5 with more than ten classes)."""
     flood_level: float | None = None
     """The level that the training loss is held at. Unset: the paper's if the method floods."""
     stop: Stop = "never"
@@ -66,8 +63,8 @@ class SearchConfig:
     """L2 on w. Unset: 3e-4, or 81e-4 for RDARTS-L2."""
     clip_norm: float = 5.0
     """The largest norm of the gradient of w."""
-    clip_mixture: bool = True
-    """Count the mixing weights' gradient in that norm, as the authors' program does."""
+    clip_mixture: bool | None = None
+    """Count the mixing weights' gradient in that norm. Unset: only for nasbench201."""
     alpha_lr: float = 3e-4
     """Adam's learning rate for α."""
     alpha_decay: float = 1e-3
@@ -85,8 +82,6 @@ class SearchConfig:
     """The start of a rising λ, or the end of a falling one. Unset: 0."""
     weight_loss: Function | None = None
     """Your own loss for w, as FILE.py:NAME. Unset: the cross-entropy."""
-    operations: tuple[Function, ...] = ()
-    """Your own candidate operations, each as FILE.py:NAME, added to the space's."""
     relaxation: methods.Relaxation | None = None
     """From α to the edges' weights: DARTS, SNAS or GDAS. Unset: the method's."""
     temperature_start: float | None = None
@@ -119,41 +114,13 @@ class SearchConfig:
     tuning_epochs: int = 5
     """The epochs that DARTS+PT trains between two of its decisions."""
 
-    seeds: tuple[int, ...] = (0,)
-    """One run for each. More seeds extend an existing search."""
-    out: Path | None = None
-    """The search's folder. Unset: a folder under ./runs, named by the settings and data."""
-    form: Form | None = None
-    """How the layers are computed. Unset: tuned on a CPU, plain elsewhere."""
-    precision: Precision | None = None
-    """Of matrix products. Unset: tensorfloat32 on a GPU, float32 elsewhere."""
-    max_parallel: int | None = None
-    """The most seeds to run together. Unset: one on a CPU, elsewhere as many as memory allows."""
-    checkpoint_seconds: float = 60.0
-    """The time between checkpoints."""
-
     def __post_init__(self) -> None:
-        def normalize(name: str, value: Any) -> None:
-            object.__setattr__(self, name, value)
-
-        for name, rule in _RULES.items():
-            if getattr(self, name) is not None or getattr(SearchConfig, name) is not None:
-                normalize(name, rule.check(name, getattr(self, name)))
-        for name in ("data_dir", "out"):
-            if getattr(self, name) is not None:
-                normalize(name, Path(getattr(self, name)).expanduser())
+        self._check(_RULES)
         known = OneOf(get_args(Diagnostic))
         asked = {known.check("a diagnostic", each) for each in as_tuple(self.diagnostics)}
-        normalize("diagnostics", tuple(sorted(asked)))
-        normalize("operations", as_tuple(self.operations))
+        self._set("diagnostics", tuple(sorted(asked)))
         self._check_functions()
-
-        seeds = tuple(Range(int, 0, 2**32 - 1).check("a seed", s) for s in as_tuple(self.seeds))
-        normalize("seeds", seeds)
-        if not seeds or len(set(seeds)) < len(seeds):
-            raise UserError(f"seeds is {list(seeds)}; give at least one seed, and each only once.")
-        if self.image_size and self.image_size % 4:
-            raise UserError(f"image_size is {self.image_size}; it must be a multiple of 4.")
+        self._check_space()
         if self.weight_lr_min > self.weight_lr:
             raise UserError(
                 f"weight_lr_min ({self.weight_lr_min}) exceeds weight_lr ({self.weight_lr}), "
@@ -165,13 +132,20 @@ class SearchConfig:
             check_function("regularizer", self.regularizer, methods.REGULARIZERS)
         if self.weight_loss is not None:
             check_function("weight_loss", self.weight_loss)
-        for operation in self.operations:
-            check_function("an operation", operation)
-            if not re.fullmatch(r"\w+", name_of(operation)):
-                raise UserError(
-                    f"An operation is called {name_of(operation)!r}, which cannot stand in a "
-                    "genotype; define it with `def`."
-                )
+
+    def _check_space(self) -> None:
+        space = SPACES[self.space]
+        if self.layers is not None and self.layers < space.fewest_layers:
+            raise UserError(
+                f"layers is {self.layers}, and {self.space} needs {space.fewest_layers} to have "
+                "each kind of cell."
+            )
+        known = OneOf(space.operations)
+        asked = {known.check("a candidate", each) for each in as_tuple(self.candidates)}
+        if asked and len(asked) + len(self.operations) < 2:
+            raise UserError(f"candidates is only {min(asked)}, which leaves nothing to choose.")
+        ordered = tuple(each for each in space.operations if each in asked)
+        self._set("candidates", () if ordered == space.operations else ordered)
 
     @property
     def has_functions(self) -> bool:
@@ -180,7 +154,7 @@ class SearchConfig:
 
     def label(self, also: Iterable[str] = ()) -> str:
         """The method's name, each setting that makes it another method, and those in `also`."""
-        plain = methods.with_preset(vars(SearchConfig(method=self.method)))
+        plain = methods.with_preset(vars(SearchConfig(method=self.method, space=self.space)))
         changed = [
             name
             for name in _METHOD_SETTINGS
@@ -188,7 +162,9 @@ class SearchConfig:
         ]
         return describe(self.method, {name: getattr(self, name) for name in (*changed, *also)})
 
-    def resolved(self, available_fraction: float, chance_loss: float) -> "SearchConfig":
+    def resolved(
+        self, available_fraction: float, chance_loss: float, classes: int = 10
+    ) -> "SearchConfig":
         """This config with the method's and the data's defaults filled in.
 
         Args:
@@ -203,9 +179,8 @@ class SearchConfig:
             )
         flood_level = self.flood_level
         if flood_level is None:
-            only_shallower = (
-                self.layers < PAPER_LAYERS and self.channels >= PAPER_CHANNELS and fraction == 1
-            )
+            is_shallower = self.layers is not None and self.layers < SPACES[self.space].layers
+            only_shallower = is_shallower and self.channels >= PAPER_CHANNELS and fraction == 1
             flood_level = methods.default_flood_level(self.method, only_shallower, chance_loss)
         if flood_level >= chance_loss:
             raise UserError(
@@ -215,23 +190,14 @@ class SearchConfig:
         resolved: methods.Settings = {"data_fraction": fraction, "flood_level": flood_level}
         if not self.diagnostics:
             resolved["diagnose_every"] = SearchConfig.diagnose_every
-        return SearchConfig(**methods.resolve_method(vars(self)) | resolved)
+        return SearchConfig(**methods.resolve_method(vars(self), classes) | resolved)
 
     def settings(self) -> dict[str, Any]:
         """What, with the data and the seed, decides a resolved config's search, as JSON values.
 
         A part of the step that is switched off is left out, so new parts rename no run.
         """
-        settings = {}
-        for name, value in vars(self).items():
-            if name not in _NOT_SETTINGS and value != OFF.get(name):
-                settings[name] = _identify(value)
-        if self.operations:
-            names = map(name_of, self.operations)
-            settings["operations"] = list(
-                map(" = ".join, zip(names, settings["operations"], strict=True))
-            )
-        return settings
+        return self._settings(_NOT_SETTINGS, OFF)
 
 
 def describe(method: str, changes: dict[str, Any]) -> str:
@@ -258,16 +224,8 @@ def parse_setting(name: str, text: str) -> Any:
     return text
 
 
-def _identify(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return list(map(_identify, value))
-    return f"function {value.fingerprint}" if isinstance(value, Probed) else value
-
-
-_FLAG = OneOf((True, False))
-_POSITIVE, _NOT_NEGATIVE = Range(float, 0, above_low=True), Range(float, 0)
-_RULES: dict[str, OneOf | Range] = {
-    "space": OneOf(SPACE_NAMES),
+_RULES: dict[str, OneOf | Range] = SHARED_RULES | {
+    "space": OneOf(tuple(SPACES)),
     "method": OneOf(tuple(methods.METHODS)),
     "data_fraction": Range(float, 0, 1, above_low=True),
     "weight_share": Range(float, 0, 1, above_low=True, below_high=True),
@@ -276,43 +234,40 @@ _RULES: dict[str, OneOf | Range] = {
     "layers": Range(int, 1, 20),
     "epochs": Range(int, 1, 10_000),
     "batch_size": Range(int, 2, 65_536),
-    "lambda_max": _NOT_NEGATIVE,
-    "flood_level": _NOT_NEGATIVE,
+    "lambda_max": NOT_NEGATIVE,
+    "flood_level": NOT_NEGATIVE,
     "stop": OneOf(get_args(Stop)),
-    "weight_lr": _POSITIVE,
-    "weight_lr_min": _NOT_NEGATIVE,
+    "weight_lr": POSITIVE,
+    "weight_lr_min": NOT_NEGATIVE,
     "momentum": Range(float, 0, 1, below_high=True),
-    "weight_decay": _NOT_NEGATIVE,
-    "clip_norm": _POSITIVE,
-    "clip_mixture": _FLAG,
-    "alpha_lr": _POSITIVE,
-    "alpha_decay": _NOT_NEGATIVE,
-    "decouple_alpha_decay": _FLAG,
-    "shuffle_labels": _FLAG,
+    "weight_decay": NOT_NEGATIVE,
+    "clip_norm": POSITIVE,
+    "clip_mixture": FLAG,
+    "alpha_lr": POSITIVE,
+    "alpha_decay": NOT_NEGATIVE,
+    "decouple_alpha_decay": FLAG,
+    "shuffle_labels": FLAG,
     "lambda_schedule": OneOf(get_args(methods.LambdaSchedule)),
-    "lambda_min": _NOT_NEGATIVE,
+    "lambda_min": NOT_NEGATIVE,
     "relaxation": OneOf(get_args(methods.Relaxation)),
-    "temperature_start": _POSITIVE,
-    "temperature_end": _POSITIVE,
+    "temperature_start": POSITIVE,
+    "temperature_end": POSITIVE,
     "perturbation": OneOf(get_args(methods.Perturbation)),
     "epsilon_start": Range(float, 0, 1),
     "epsilon_end": Range(float, 0, 1),
     "hypergradient": OneOf(get_args(methods.Hypergradient)),
     "channel_groups": Range(int, 1, 16),
-    "auxiliary_skip": _NOT_NEGATIVE,
+    "auxiliary_skip": NOT_NEGATIVE,
     "first_update": OneOf(get_args(methods.Level)),
     "frozen_share": Range(float, 0, 1, below_high=True),
     "diagnose_every": Range(int, 1, 10_000),
     "derivation": OneOf(get_args(Derivation)),
     "tuning_epochs": Range(int, 1, 1_000),
-    "form": OneOf(get_args(Form)),
-    "precision": OneOf(get_args(Precision)),
-    "max_parallel": Range(int, 1, 65_536),
-    "checkpoint_seconds": _NOT_NEGATIVE,
 }
 _METHOD_SETTINGS = (
     *methods.DARTS,
     *("lambda_max", "flood_level", "decouple_alpha_decay", "weight_loss", "operations"),
+    *("candidates", "mixed_precision"),
     *("temperature_start", "temperature_end", "epsilon_start", "epsilon_end"),
     *("shuffle_labels", "derivation"),
 )
@@ -322,6 +277,8 @@ OFF = {name: value for name, value in methods.DARTS.items() if name != "weight_d
         "decouple_alpha_decay",
         "shuffle_labels",
         "operations",
+        "candidates",
+        "mixed_precision",
         "diagnostics",
         "diagnose_every",
     )
@@ -329,6 +286,6 @@ OFF = {name: value for name, value in methods.DARTS.items() if name != "weight_d
 # Presets resolve to other fields, the data has its fingerprint, a derivation follows the search,
 # and the rest is only execution.
 _NOT_SETTINGS = {
-    *("method", "data", "data_dir", "image_size", "derivation", "tuning_epochs"),
-    *("seeds", "out", "form", "precision", "max_parallel", "checkpoint_seconds"),
+    *("method", "data", "image_size", "derivation", "tuning_epochs"),
+    *EXECUTION,
 }

@@ -22,8 +22,36 @@ def draw_distinct(key: jax.Array, pool: jax.Array, count: int) -> jax.Array:
     return pool[jax.lax.top_k(jax.random.uniform(key, pool.shape), count)[1]]
 
 
+def key_for(seed: jax.Array, purpose: str, count: jax.Array | int = 0) -> jax.Array:
+    """Keys depend on the seed and the step alone, so neighbours and interruptions do not matter."""
+    stream = ("init", "split", "shuffle", "step", "noise", "labels", "projection").index(purpose)
+    return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), stream), count)
+
+
+def reshuffled(
+    order: jax.Array, seed: jax.Array, epoch: jax.Array, position: jax.Array
+) -> jax.Array:
+    """A new order at the start of an epoch, and the same one within it."""
+    key = key_for(seed, "shuffle", epoch)
+    return jax.lax.cond(position == 0, lambda: jax.random.permutation(key, order), lambda: order)
+
+
+def slice_batch(
+    indices: jax.Array, position: jax.Array, batch_size: int, images: jax.Array, labels: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The last batch is filled up with padding, labelled −1, so that every step has one shape."""
+    size = min(batch_size, len(indices))
+    slots = position * size + jnp.arange(size)
+    chosen = indices.take(slots, mode="wrap")
+    return images[chosen], jnp.where(slots < len(indices), labels[chosen], -1)
+
+
 def augment(key: jax.Array, images: jax.Array, preprocessing: Preprocessing) -> jax.Array:
     """Crops, flips and normalises uint8 `images`, each in its own way."""
+    return normalize(crop_and_flip(key, images, preprocessing), preprocessing)
+
+
+def crop_and_flip(key: jax.Array, images: jax.Array, preprocessing: Preprocessing) -> jax.Array:
     count, height, width, channels = images.shape
     padding = preprocessing.padding
     shifts = 2 * padding + 1
@@ -37,7 +65,7 @@ def augment(key: jax.Array, images: jax.Array, preprocessing: Preprocessing) -> 
     images = jax.vmap(crop)(padded, tops, lefts)
     if preprocessing.flip:
         images = jnp.where(mirrored[:, None, None, None], images[:, :, ::-1], images)
-    return normalize(images, preprocessing)
+    return images
 
 
 def normalize(images: jax.typing.ArrayLike, preprocessing: Preprocessing) -> jax.Array:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.graph import Edge, Graph
 from beta_darts_jax.genotypes.literals import read_records
@@ -19,8 +20,7 @@ from beta_darts_jax.genotypes.sizes import (
     normalized_convolution,
 )
 
-PARAMETER_FREE = ("none", "max_pool_3x3", "avg_pool_3x3", "skip_connect")
-OPERATIONS = (*PARAMETER_FREE, "sep_conv_3x3", "sep_conv_5x5", "dil_conv_3x3", "dil_conv_5x5")
+OPERATIONS, PARAMETER_FREE = SPACES["darts"].operations, SPACES["darts"].parameter_free
 NODES = (2, 3, 4, 5)
 EDGES = tuple((target, source) for target in NODES for source in range(target))
 MAX_NODES = 16

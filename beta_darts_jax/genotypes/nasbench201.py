@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.graph import Edge, Graph
 from beta_darts_jax.genotypes.names import unknown_operation
@@ -21,8 +22,7 @@ from beta_darts_jax.genotypes.sizes import (
     normalized_convolution,
 )
 
-OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3")
-PARAMETER_FREE = ("none", "skip_connect", "avg_pool_3x3")
+OPERATIONS, PARAMETER_FREE = SPACES["nasbench201"].operations, SPACES["nasbench201"].parameter_free
 NODES = (1, 2, 3)
 EDGES = tuple((target, source) for target in NODES for source in range(target))
 CELL_COUNT = len(OPERATIONS) ** len(EDGES)

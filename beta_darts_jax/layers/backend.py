@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar, cast
 import jax
 import jax.numpy as jnp
 
-from beta_darts_jax.config.search import Form, Precision
+from beta_darts_jax.config.shared import Form, Precision
 
 LayerForm = Form | Literal["unfused"]
 """The third is for second derivatives on a CPU: XLA's operations, with loop-friendly gradients."""

@@ -2,23 +2,42 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from beta_darts_jax.config.functions import name_of
 from beta_darts_jax.genotypes.nasbench201 import OPERATIONS
 from beta_darts_jax.layers.backend import LayerForm
 from beta_darts_jax.layers.cpu.fused_edge import fused_edge
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.layers.operations import Operation, ReluConvNorm, UserOperation
-from beta_darts_jax.layers.pooling import average_pool_3x3
+from beta_darts_jax.layers.pooling import pool
 
 _FUSED = tuple(
     map(OPERATIONS.index, ("nor_conv_1x1", "nor_conv_3x3", "skip_connect", "avg_pool_3x3"))
 )
+_CONVOLUTIONS = {"nor_conv_1x1": 1, "nor_conv_3x3": 3}
+
+Layer = Callable[[jax.Array, Mode], jax.Array]
+_WEIGHTLESS: dict[str, Layer] = {
+    "none": lambda x, _: jnp.zeros_like(x),
+    "skip_connect": lambda x, _: x,
+    "avg_pool_3x3": lambda x, _: pool(x),
+}
+
+
+def fixed_edge(
+    operation: str, channels: int, form: LayerForm, own: tuple[Operation, ...], name: str
+) -> Layer:
+    """One of NAS-Bench-201's operations or the user's, in a stand-alone network."""
+    if operation in _CONVOLUTIONS:
+        return ReluConvNorm(channels, channels, _CONVOLUTIONS[operation], form, name=name)
+    if operation in _WEIGHTLESS:
+        return _WEIGHTLESS[operation]
+    return UserOperation({name_of(each): each for each in own}[operation], form, name=name)
 
 
 class MixedEdge(nn.Module):
@@ -31,7 +50,7 @@ class MixedEdge(nn.Module):
     def setup(self) -> None:
         self.nor_conv_1x1, self.nor_conv_3x3 = (
             ReluConvNorm(self.channels, self.channels, size, self.form, affine=False)
-            for size in (1, 3)
+            for size in _CONVOLUTIONS.values()
         )
         self.own = [UserOperation(operation, self.form) for operation in self.operations]
 
@@ -56,18 +75,12 @@ class MixedEdge(nn.Module):
             terms.append(weights[chosen] * out)
             if self.form != "tuned":
                 terms.append(weights.sum(where=jnp.arange(len(weights)) != chosen))
-        return sum(terms[1:], terms[0])
+        return sum(terms[1:], terms[0]).astype(x.dtype)
 
     def _run(self, x: jax.Array, mode: Mode, index: int) -> jax.Array:
-        layers: list[Callable[[jax.Array, Mode], jax.Array]] = [
-            lambda x, _: jnp.zeros_like(x),
-            lambda x, _: x,
-            self.nor_conv_1x1,
-            self.nor_conv_3x3,
-            lambda x, _: average_pool_3x3(x),
-            *self.own,
-        ]
-        return layers[index](x, mode)
+        if index >= len(OPERATIONS):
+            return self.own[index - len(OPERATIONS)](x, mode)
+        return (_WEIGHTLESS.get(OPERATIONS[index]) or getattr(self, OPERATIONS[index]))(x, mode)
 
     def _fused(
         self, x: jax.Array, weights: jax.Array, mode: Mode, chosen: jax.Array | None
@@ -89,9 +102,8 @@ class MixedEdge(nn.Module):
         return out
 
 
-def on_some_channels(edge: MixedEdge, x: jax.Array, *arguments: Any) -> jax.Array:
-    """PC-DARTS: the first channels pass through `edge` and the rest around it, then all are
-    shuffled so that the next edge takes others."""
-    changed = edge(x[..., : edge.channels], *arguments)
-    groups = [changed, *jnp.split(x, x.shape[-1] // edge.channels, axis=-1)[1:]]
+def on_some_channels(changed: jax.Array, x: jax.Array) -> jax.Array:
+    """PC-DARTS: `changed` takes the place of the first channels of `x`, then all are shuffled so
+    that the next edge takes others."""
+    groups = [changed, *jnp.split(x, x.shape[-1] // changed.shape[-1], axis=-1)[1:]]
     return jnp.stack(groups, axis=-1).reshape(x.shape)

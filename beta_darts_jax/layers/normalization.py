@@ -36,10 +36,11 @@ class BatchNorm(nn.Module):
             self.scale = self.param("scale", nn.initializers.ones, (self.channels,), float)
             self.bias = self.param("bias", nn.initializers.zeros, (self.channels,), float)
 
-    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
+    def __call__(self, x: jax.Array, mode: Mode, ran: jax.Array | None = None) -> jax.Array:
+        """Statistics are never in bfloat16, and are tracked only where `ran`."""
         if mode.training:
             moments = _moments(x, mode.shares)
-            self.track(moments, x, mode)
+            self.track(moments, x, mode, ran)
         else:
             moments = self.running.value
         return _normalize(x, moments, *((self.scale, self.bias) if self.affine else (1.0, 0.0)))
@@ -62,6 +63,7 @@ def _moments(x: jax.Array, shares: jax.Array) -> jax.Array:
     def average(values: jax.Array) -> jax.Array:
         return (values.mean((1, 2)) * shares[:, None]).sum(0)
 
+    x = x.astype(jnp.promote_types(x.dtype, jnp.float32))
     mean = average(x)
     return jnp.stack([mean, average(jnp.square(x - mean[None, None, None]))])
 
@@ -71,7 +73,7 @@ def _normalize(x: jax.Array, moments: jax.Array, scale: jax.Array, bias: jax.Arr
     mean, variance = moments
     gain = scale * jax.lax.rsqrt(variance + EPSILON)
     mean, gain, bias = (jnp.broadcast_to(value, x.shape) for value in (mean, gain, bias))
-    return (x - mean) * gain + bias
+    return ((x - mean) * gain + bias).astype(x.dtype)
 
 
 @jax.jit

@@ -1,20 +1,32 @@
-"""Average pools."""
+"""Pools."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from beta_darts_jax.layers.windows import Window
 
-def window_shares(x: jax.Array) -> jax.Array:
-    """One over the number of real pixels in each 3×3 window of `x`, shape [height, width]."""
-    rows, columns = (np.convolve(np.ones(side), np.ones(3))[1:-1] for side in x.shape[1:3])
-    return jnp.asarray(1 / np.outer(rows, columns), x.dtype)
+AVERAGE_3X3 = Window("average", 3)
 
 
-def average_pool_3x3(x: jax.Array) -> jax.Array:
-    """Stride 1, with the padding left out of the divisor."""
-    sums = jax.lax.reduce_window(x, 0.0, jax.lax.add, (1, 3, 3, 1), (1, 1, 1, 1), "SAME")
-    return sums * window_shares(x)[None, :, :, None]
+def window_shares(x: jax.Array, window: Window = AVERAGE_3X3) -> jax.Array:
+    """One over the number of real pixels in each window of `x`, shape [height, width]."""
+    rows, columns = (
+        np.convolve(np.ones(side), np.ones(window.size))[window.margin :][: side : window.stride]
+        for side in x.shape[1:3]
+    )
+    return jnp.asarray(1 / np.outer(rows, columns), jnp.promote_types(x.dtype, jnp.float32))
+
+
+def pool(x: jax.Array, window: Window = AVERAGE_3X3) -> jax.Array:
+    """An average leaves the padding out of its divisor."""
+    size, stride, margins = window.size, window.stride, (window.margin,) * 2
+    geometry = (1, size, size, 1), (1, stride, stride, 1), ((0, 0), margins, margins, (0, 0))
+    if window.kind == "max":
+        return jax.lax.reduce_window(x, -np.inf, jax.lax.max, *geometry)
+    shares = window_shares(x, window)[None, :, :, None]
+    sums = jax.lax.reduce_window(x.astype(shares.dtype), 0.0, jax.lax.add, *geometry)
+    return (sums * shares).astype(x.dtype)
 
 
 def halve(x: jax.Array) -> jax.Array:

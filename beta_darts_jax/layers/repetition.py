@@ -17,6 +17,8 @@ class Repeated(nn.Module):
 
     make_block: Callable[..., nn.Module]
     depth: int
+    remat: bool = False
+    """Keep only each block's input for the backward pass, and compute the rest again."""
 
     @nn.compact
     def __call__(self, x: jax.Array, *shared: Any) -> jax.Array:
@@ -26,9 +28,10 @@ class Repeated(nn.Module):
             self._store(jax.vmap(lambda key: block.init(key, x, *shared))(keys))
             return x
 
-        updates = []
+        updates, apply = [], functools.partial(_apply, block)
+        apply_block = jax.checkpoint(apply) if self.remat else apply
         for variables in _unstack(self.variables):
-            x, updated = _apply(block, variables, x, *shared)
+            x, updated = apply_block(variables, x, *shared)
             updates.append(updated)
         if self.is_mutable_collection("batch_stats"):
             self._store(_stack(updates))

@@ -5,10 +5,12 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 from beta_darts_jax.errors import UserError
 
 FORMAT = 1
+_DAMAGE = FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, EOFError, BadZipFile
 
 
 def to_json(value: object, indent: int | None = None) -> str:
@@ -18,11 +20,17 @@ def to_json(value: object, indent: int | None = None) -> str:
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[str]:
     """The file's text. An error while the block parses it is reported as damage."""
-    try:
+    with damage_reported(path):
         yield path.read_text("utf-8-sig")
+
+
+@contextlib.contextmanager
+def damage_reported(path: Path) -> Iterator[None]:
+    try:
+        yield
     except UserError:
         raise
-    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except _DAMAGE as error:
         raise UserError(
             f"{path} is missing or damaged ({error!r:.100}); restore it, or use another folder."
         ) from error

@@ -1,4 +1,4 @@
-"""A search's folder, with one folder in it for each seed."""
+"""The folder of a search or a training, with one folder in it for each seed."""
 
 import contextlib
 import dataclasses
@@ -6,16 +6,20 @@ import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Generic, TypeVar
 
 import filelock
 
-from beta_darts_jax.config.search import OFF, SAMPLE
+from beta_darts_jax.config.search import OFF
+from beta_darts_jax.config.shared import SAMPLE
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.atomic import write_atomically
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 from beta_darts_jax.records.files import FORMAT, reading, reading_versioned, to_json
 from beta_darts_jax.records.results import Decision, Epoch, Firing, Projection, RunResult, Status
+
+Line = TypeVar("Line")
+Seed = TypeVar("Seed", bound="SeedFolder")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,24 +85,12 @@ class ProjectionFolder(Folder):
             return Projection(Status[outcome["status"].upper()], outcome["genotype"], decisions)
 
 
-class RunFolder(Folder):
+class SeedFolder(Folder):
     """One seed's files: `run.json`, `history.jsonl`, `result.json` and `checkpoints/`."""
-
-    def projection(self, tuning_epochs: int) -> ProjectionFolder:
-        return ProjectionFolder(self.path / f"projection-{tuning_epochs}")
-
-    def projections(self) -> list[int]:
-        """The tuning epochs of those that have ended."""
-        names = (path.parent.name for path in self.path.glob("projection-*/result.json"))
-        return sorted(int(tail) for name in names if (tail := name[11:]).isdecimal())
 
     @property
     def has_begun(self) -> bool:
         return (self.path / "run.json").exists()
-
-    @property
-    def has_figures(self) -> bool:
-        return (self.path / "beta.png").exists()
 
     def manifest(self) -> dict[str, Any]:
         with reading_versioned(self.path / "run.json") as manifest:
@@ -116,11 +108,31 @@ class RunFolder(Folder):
         self.path.mkdir(exist_ok=True)
         write_atomically(self.path / "run.json", to_json(manifest, indent=2))
 
-    def write(self, result: RunResult) -> None:
+    def write(self, result: Any) -> None:
         """Writes the history so far and then, if the run has ended, its result."""
         lines = (to_json(vars(epoch)) for epoch in result.history)
         write_atomically(self.path / "history.jsonl", "".join(lines))
         super().write(result)
+
+    def history(self, kind: type[Line]) -> tuple[Line, ...]:
+        with reading(self.path / "history.jsonl") as text:
+            return tuple(kind(**json.loads(line)) for line in text.splitlines())
+
+
+class RunFolder(SeedFolder):
+    """One seed of a search."""
+
+    def projection(self, tuning_epochs: int) -> ProjectionFolder:
+        return ProjectionFolder(self.path / f"projection-{tuning_epochs}")
+
+    def projections(self) -> list[int]:
+        """The tuning epochs of those that have ended."""
+        names = (path.parent.name for path in self.path.glob("projection-*/result.json"))
+        return sorted(int(tail) for name in names if (tail := name[11:]).isdecimal())
+
+    @property
+    def has_figures(self) -> bool:
+        return (self.path / "beta.png").exists()
 
     def read(self, projection: int | None = None) -> RunResult:
         """The result, or the history so far. `projection` asks for DARTS+PT's cell."""
@@ -129,8 +141,7 @@ class RunFolder(Folder):
             space = manifest["settings"]["space"]
         has_ended, history = self.has_result, tuple[Epoch, ...]()
         if has_ended or (self.path / "history.jsonl").exists():
-            with reading(self.path / "history.jsonl") as text:
-                history = tuple(Epoch(**json.loads(line)) for line in text.splitlines())
+            history = self.history(Epoch)
         if not has_ended:
             return RunResult(seed, Status.RUNNING, {}, history, choices, space=space)
         with reading(self.path / "result.json") as text:
@@ -149,28 +160,35 @@ class RunFolder(Folder):
 
 
 @dataclasses.dataclass(frozen=True)
-class SearchFolder:
+class SeedsFolder(Generic[Seed]):
+    """Runs that differ only in their seeds."""
+
     path: Path
+    kind: ClassVar[str]
+    seed_folder: ClassVar[Any]
 
-    def run(self, seed: int) -> RunFolder:
-        return RunFolder(self.path / f"seed-{seed}")
+    def run(self, seed: int) -> Seed:
+        return self.seed_folder(self.path / f"seed-{seed}")
 
-    def runs(self) -> list[RunFolder]:
-        """Those that have begun. One run's folder counts as a search of one seed."""
-        if RunFolder(self.path).has_begun:
-            return [RunFolder(self.path)]
-        paths = (path.parent for path in self.path.glob("seed-*/run.json"))
-        return [RunFolder(path) for path in sorted(paths, key=lambda p: (len(p.name), p.name))]
+    def runs(self) -> list[Seed]:
+        """Those of this kind that have begun. One run's folder counts as a folder of one seed."""
+        paths = [path.parent for path in self.path.glob("seed-*/run.json")]
+        if SeedFolder(self.path).has_begun:
+            paths = [self.path]
+        runs = map(self.seed_folder, sorted(paths, key=lambda path: (len(path.name), path.name)))
+        return [run for run in runs if run.manifest().get("kind") == self.kind]
 
     def check(self, identity: Identity) -> None:
-        """Refuses a folder that holds anything in the way of this search. Writes nothing."""
+        """Refuses a folder that holds anything in the way of these runs. Writes nothing."""
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is a file; give a folder as --out.")
         for path in sorted(self.path.glob("seed-*")):
-            if RunFolder(path).has_begun:
-                if differences := RunFolder(path).identity().differences(identity):
+            if (run := SeedFolder(path)).has_begun:
+                if (kind := run.manifest().get("kind")) != self.kind:
+                    raise UserError(f"{self.path} holds a {kind}; choose another --out.")
+                if differences := run.identity().differences(identity):
                     raise UserError(
-                        f"{self.path} holds another search ({'; '.join(differences)}). "
+                        f"{self.path} holds another {kind} ({'; '.join(differences)}). "
                         "Repeat its settings to carry on, or choose another --out."
                     )
             elif path.is_dir() and any(path.glob("[!.]*")):
@@ -192,6 +210,11 @@ class SearchFolder:
             yield
         finally:
             lock.release()
+
+
+class SearchFolder(SeedsFolder[RunFolder]):
+    kind: ClassVar[str] = "search"
+    seed_folder = RunFolder
 
 
 def _choice_group(record: dict[str, Any]) -> ChoiceGroup:

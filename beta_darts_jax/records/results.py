@@ -2,6 +2,8 @@
 
 import dataclasses
 import enum
+import math
+from typing import Any
 
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 
@@ -16,6 +18,11 @@ class Status(enum.IntEnum):
 
     def __str__(self) -> str:
         return self.name.lower()
+
+
+def has_blown_up(epoch_loss: Any, classes: int) -> Any:
+    """A run whose loss over an epoch is many times that of guessing has diverged."""
+    return epoch_loss > 20 * math.log(classes)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -13,9 +13,10 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
+from beta_darts_jax.config.shared import RunConfig
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.layers.backend import runs_take_turns
-from beta_darts_jax.progress import progress_bar
+from beta_darts_jax.progress import note, progress_bar
 from beta_darts_jax.records.folders import Folder
 from beta_darts_jax.records.results import Status
 from beta_darts_jax.runs import checkpoints, environment
@@ -37,6 +38,8 @@ class Run:
     folder: Folder
     inherit: Callable[[Any], Any] = lambda state: state
     """Completes the program's initial state with what an earlier phase left."""
+    stream: Callable[[int], Iterator[Any]] | None = None
+    """From a given step on, each step's data. The driver's then only shows the shapes."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Driver:
     """On the device."""
     checkpoint_seconds: float = 60.0
     max_parallel: int | None = None
+    may_rematerialize: bool = False
     _compiled: dict[object, Any] = dataclasses.field(default_factory=dict, init=False)
 
     def run(self, runs: Sequence[Run]) -> None:
@@ -54,16 +58,39 @@ class Driver:
             return
         total = len(runs) * self.program.total_steps
         with progress_bar("Compiling", total=total, unit="step") as bar:
-            width = self._width(runs)
+            driver, width = self._fitting(runs)
             for first in range(0, len(runs), width):
-                group = self._run_group(runs[first : first + width], width, bar)
+                group = driver._run_group(runs[first : first + width], width, bar)
                 while group:
                     bar.total += len(group) * self.program.total_steps
-                    group = self._run_group(group, len(group), bar)
+                    group = driver._run_group(group, len(group), bar)
+
+    def _fitting(self, runs: Sequence[Run]) -> tuple["Driver", int]:
+        """This driver, or one that rematerialises if a step would not fit; and its width."""
+        width = self._width(runs)
+        needed, free = _working_bytes(self._compile(runs[0], width)[1]), environment.free_bytes()
+        if needed <= free:
+            return self, width
+        shortage = (
+            f"A step needs {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB is free"
+        )
+        if self.may_rematerialize:
+            note(f"{shortage}, so cells are computed again in the backward pass.")
+            leaner = self.program.rematerialized()
+            return dataclasses.replace(self, program=leaner, may_rematerialize=False)._fitting(runs)
+        remedy = (
+            "lower" if self.program == self.program.rematerialized() else "use --remat, or lower"
+        )
+        raise UserError(
+            f"{shortage}; {remedy} {'--max-parallel, ' * (width > 1)}--batch-size, --channels, "
+            "--layers or --image-size."
+        )
 
     def _width(self, runs: Sequence[Run]) -> int:
         """How many runs fit in memory together, in groups of nearly equal size."""
         width = min(len(runs), self.max_parallel or (1 if runs_take_turns() else len(runs)))
+        if runs[0].stream:
+            return 1  # Each seed has its own batches.
         if width > 1:
             leaves = jax.tree.leaves(self._abstract_state(runs[0]))
             needed = _STATE_COPIES * sum(leaf.size * leaf.dtype.itemsize for leaf in leaves)
@@ -97,7 +124,7 @@ class Driver:
                     saved_at = time.monotonic()
                 elif _running(states).sum() < running:
                     self._save(group, states, only_ended=True)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, UserError):
             self._save(group, states)
             raise
         self._save(group, states)
@@ -120,17 +147,17 @@ class Driver:
         spare = [own[0]._replace(status=np.int32(Status.FINISHED))] * (lanes - len(group))
         states = _stack(own + spare)
         numbers = _stack([run.numbers for run in group] + [group[0].numbers] * len(spare))
-        needed, free = _working_bytes(compiled), environment.free_bytes()
-        if needed > free:
-            raise UserError(
-                f"A step needs {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB is "
-                f"free; lower {'--max-parallel, ' * (len(group) > 1)}--batch-size, --channels, "
-                "--layers or --image-size."
-            )
+        stream = group[0].stream and group[0].stream(_next_step(states))
 
         def take_steps(states: RunState, first: int, stop: int) -> RunState:
-            bounds = np.int32(first), np.int32(min(stop, self.program.total_steps))
-            return jax.block_until_ready(compiled(states, numbers, self.data, *bounds))
+            stop = min(stop, self.program.total_steps)
+            if not stream:
+                states = compiled(states, numbers, self.data, np.int32(first), np.int32(stop))
+            for step, data in zip(range(first, stop), stream or (), strict=False):
+                data = jax.device_put(data)  # This overlaps with the step before.
+                jax.block_until_ready(states.steps)
+                states = compiled(states, numbers, data, np.int32(step), np.int32(step + 1))
+            return jax.block_until_ready(states)
 
         return states, take_steps
 
@@ -163,6 +190,21 @@ class Driver:
             steps, status = int(state.steps), Status(int(state.status))
             checkpoints.save(run.folder.checkpoints, steps, state)
             run.folder.write(self.program.summarize(state.program, steps, status, run.seed))
+
+
+@contextlib.contextmanager
+def driver_for(program: Program, data: Any, config: RunConfig) -> Iterator[Driver]:
+    """A driver with `data` on the device, under the JAX settings that it needs."""
+    environment.cache_compilations()
+    with (
+        jax.default_matmul_precision(environment.precision_for(config)),
+        # The caller's JAX settings must not change what a seed means.
+        jax.enable_x64(False),
+        jax.default_prng_impl("threefry2x32"),
+        jax.threefry_partitionable(True),
+    ):
+        limits = config.checkpoint_seconds, config.max_parallel, config.remat is None
+        yield Driver(program, jax.device_put(data), *limits)
 
 
 @contextlib.contextmanager

@@ -1,24 +1,43 @@
-"""The machine: its memory, its libraries and its cache of compiled code."""
+"""The machine: how it computes, its memory, its libraries and its cache of compiled code."""
 
+import contextlib
 import datetime
 import platform
 from importlib import metadata
+from pathlib import Path
 
 import jax
 import psutil
 
 from beta_darts_jax import __version__
 from beta_darts_jax.config.home import home
+from beta_darts_jax.config.shared import Form, Precision, RunConfig
+from beta_darts_jax.errors import UserError
+from beta_darts_jax.layers.backend import default_form, default_precision
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "llvmlite")
 
 
-def describe() -> dict[str, object]:
+def form_for(config: RunConfig) -> Form:
+    if config.form == "tuned" and default_form() != "tuned":
+        raise UserError("form is tuned, which runs only on a CPU; use plain on this device.")
+    return config.form or default_form()
+
+
+def precision_for(config: RunConfig) -> Precision:
+    return config.precision or default_precision()
+
+
+def describe(config: RunConfig) -> dict[str, object]:
+    """One start of a run."""
+    resolved: dict[str, object] = {"form": form_for(config), "precision": precision_for(config)}
+    resolved["data_dir"] = config.data_dir and config.data_dir.absolute()
     versions = {"python": platform.python_version(), "beta-darts-jax": __version__}
     return {
         "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "device": f"{jax.devices()[0].device_kind} ({platform.machine()})",
         "versions": versions | {name: metadata.version(name) for name in _LIBRARIES},
+        "config": vars(config) | resolved,
     }
 
 
@@ -27,7 +46,11 @@ def free_bytes() -> int:
     stats = jax.devices()[0].memory_stats()
     if stats and "bytes_limit" in stats:
         return int(stats["bytes_limit"] - stats["bytes_in_use"])
-    return int(psutil.virtual_memory().available)
+    available = psutil.virtual_memory().available
+    with contextlib.suppress(OSError, ValueError):  # A container may have a limit of its own.
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        available = min(available, limit - psutil.Process().memory_info().rss)
+    return int(available)
 
 
 def cache_compilations() -> None:

@@ -15,6 +15,9 @@ class Program(Protocol):
     @property
     def total_steps(self) -> int: ...
 
+    def rematerialized(self) -> "Program":
+        """The same program in less memory."""
+
     def init(self, numbers: Any, data: Any) -> Any: ...
 
     def step(self, state: Any, index: jax.Array, numbers: Any, data: Any) -> tuple[Any, jax.Array]:

@@ -1,27 +1,23 @@
 """Sets the driver to work on searches. Those that differ only in numbers share a driver."""
 
 import collections
-import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
-
-import jax
 
 from beta_darts_jax.bilevel.method import Method, Numbers
 from beta_darts_jax.bilevel.program import SearchProgram
 from beta_darts_jax.bilevel.projection import ProjectionProgram
 from beta_darts_jax.bilevel.sampling import Sampler
-from beta_darts_jax.config.search import Form, Precision, SearchConfig
 from beta_darts_jax.errors import UserError
-from beta_darts_jax.layers.backend import default_form, default_precision
 from beta_darts_jax.records.folders import RunFolder
 from beta_darts_jax.runs import checkpoints, environment
-from beta_darts_jax.runs.driver import Driver, Run
-from beta_darts_jax.runs.loop import Program, start
+from beta_darts_jax.runs.driver import Driver, Run, driver_for
+from beta_darts_jax.runs.loop import start
 from beta_darts_jax.runs.plan import Plan
-from beta_darts_jax.spaces import build_supernet
+from beta_darts_jax.spaces import SUPERNETS
 
 
 def run_searches(plans: Sequence[Plan]) -> None:
@@ -31,7 +27,7 @@ def run_searches(plans: Sequence[Plan]) -> None:
         by_program[search_program(plan), plan.images].append(plan)
 
     for (program, _), sharing in by_program.items():
-        with driver_for(program, sharing[0]) as driver:
+        with search_driver(program, sharing[0]) as driver:
             searches = {p.folder.run(seed): (p, seed) for p in sharing for seed in p.to_search()}
             driver.run([_begin(program, *search) for search in searches.values()])
 
@@ -49,7 +45,7 @@ def run_searches(plans: Sequence[Plan]) -> None:
 
 def search_program(plan: Plan) -> SearchProgram:
     config, images = plan.config, plan.images
-    supernet = build_supernet(config, images.classes, _execution(config)[0])
+    supernet = SUPERNETS[config.space].of(config, images.classes, environment.form_for(config))
     sampler = Sampler(plan.split, images.split_in_order, images.preprocessing, config.batch_size)
     return SearchProgram(Method.of(config, supernet), sampler, config.diagnostics)
 
@@ -60,28 +56,14 @@ def search_run(plan: Plan, seed: int) -> Run:
     )
 
 
-@contextlib.contextmanager
-def driver_for(program: Program, plan: Plan) -> Iterator[Driver]:
-    """A driver with the plan's images, under the JAX settings that it needs."""
-    environment.cache_compilations()
-    with (
-        jax.default_matmul_precision(_execution(plan.config)[1]),
-        # The caller's JAX settings must not change what a seed means.
-        jax.enable_x64(False),
-        jax.default_prng_impl("threefry2x32"),
-        jax.threefry_partitionable(True),
-    ):
-        data = jax.device_put((plan.images.images, plan.images.labels))
-        yield Driver(program, data, plan.config.checkpoint_seconds, plan.config.max_parallel)
+def search_driver(program: SearchProgram, plan: Plan) -> AbstractContextManager[Driver]:
+    return driver_for(program, (plan.images.images, plan.images.labels), plan.config)
 
 
 def _begin(program: SearchProgram, plan: Plan, seed: int) -> Run:
-    form, precision = _execution(plan.config)
-    in_full = vars(plan.config) | {"form": form, "precision": precision}
     choices = [dataclasses.asdict(group) for group in program.method.supernet.choices]
     description = {"kind": "search", "label": plan.label, "seed": seed, "choices": choices}
-    record = environment.describe() | {"config": in_full}
-    plan.folder.run(seed).begin(plan.identity, description, record)
+    plan.folder.run(seed).begin(plan.identity, description, environment.describe(plan.config))
     return search_run(plan, seed)
 
 
@@ -104,9 +86,3 @@ def _inherit(program: ProjectionProgram, searched: RunFolder, like: Any, fresh: 
             f"it, or delete {searched.path} to search again."
         )
     return program.inherit(fresh, last.program, int(last.steps))
-
-
-def _execution(config: SearchConfig) -> tuple[Form, Precision]:
-    if config.form == "tuned" and default_form() != "tuned":
-        raise UserError("form is tuned, which runs only on a CPU; use plain on this device.")
-    return config.form or default_form(), config.precision or default_precision()

@@ -1,16 +1,10 @@
-"""Search spaces: each is a supernet with its choices and its derivation."""
+"""Search spaces: each is a supernet with its derivation, and the network of a found genotype."""
 
-from typing import Any
-
-from beta_darts_jax.config.search import Form, SearchConfig
-from beta_darts_jax.spaces.nasbench201 import NasBench201
+from beta_darts_jax.spaces.darts import Darts
+from beta_darts_jax.spaces.darts_network import DartsNetwork
+from beta_darts_jax.spaces.nasbench201 import NasBench201, NasBench201Network
+from beta_darts_jax.spaces.network import Network
 from beta_darts_jax.spaces.supernet import Supernet
 
-SPACES: dict[str, type[Supernet]] = {"nasbench201": NasBench201}
-
-
-def build_supernet(config: SearchConfig, classes: int, form: Form) -> Supernet:
-    """That of a resolved config whose functions are loaded."""
-    names = "channels", "layers", "operations", "channel_groups"
-    sizes: dict[str, Any] = {name: getattr(config, name) for name in names}
-    return SPACES[config.space](classes=classes, form=form, **sizes)
+SUPERNETS: dict[str, type[Supernet]] = {"nasbench201": NasBench201, "darts": Darts}
+NETWORKS: dict[str, type[Network]] = {"nasbench201": NasBench201Network, "darts": DartsNetwork}

@@ -1,7 +1,8 @@
 """The NAS-Bench-201 space (Dong and Yang, 2020): one cell of six edges, in three stages."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -16,34 +17,50 @@ from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 from beta_darts_jax.genotypes.nasbench201 import EDGES, NODES, OPERATIONS, PARAMETER_FREE, Cell
 from beta_darts_jax.layers.backend import LayerForm
 from beta_darts_jax.layers.convolution import Conv, Dense
-from beta_darts_jax.layers.edges import MixedEdge, on_some_channels
+from beta_darts_jax.layers.edges import MixedEdge, fixed_edge, on_some_channels
 from beta_darts_jax.layers.normalization import BatchNorm, Mode
-from beta_darts_jax.layers.operations import Operation, ReluConvNorm, has_weights
+from beta_darts_jax.layers.operations import Operation, ReluConvNorm
 from beta_darts_jax.layers.pooling import halve
 from beta_darts_jax.layers.repetition import Repeated
+from beta_darts_jax.spaces.classifier import Classifier
+from beta_darts_jax.spaces.network import DropPath, Logits, Network
 from beta_darts_jax.spaces.supernet import Supernet
 
 
 class MixedCell(nn.Module):
-    """Each node sums a mixed edge from every earlier node; the last node is the output."""
-
     form: LayerForm
     operations: tuple[Operation, ...]
     channel_groups: int
 
     @nn.compact
     def __call__(self, x: jax.Array, selection: Selection, mode: Mode) -> jax.Array:
-        width, nodes = x.shape[-1] // self.channel_groups, {0: x}
-        for (target, source), row in zip(EDGES, selection.weights["cell"], strict=True):
-            edge = MixedEdge(width, self.form, self.operations, name=f"edge_{target}_from_{source}")
-            arguments = nodes[source], row, mode, isinstance(selection, Path)
-            out = (
-                on_some_channels(edge, *arguments) if self.channel_groups > 1 else edge(*arguments)
-            )
+        width, rows = x.shape[-1] // self.channel_groups, list(selection.weights["cell"])
+
+        def edge(x: jax.Array, target: int, source: int, name: str) -> jax.Array:
+            layer = MixedEdge(width, self.form, self.operations, name=name)
+            weights = rows[EDGES.index((target, source))]
+            out = layer(x[..., :width], weights, mode, isinstance(selection, Path))
+            if self.channel_groups > 1:
+                out = on_some_channels(out, x)
             if (inputs := selection.weights.get(f"node_{target}")) is not None:
-                out *= inputs[0, source]
-            nodes[target] = nodes[target] + out if target in nodes else out
-        return nodes[max(nodes)]
+                out *= inputs[0, source].astype(x.dtype)
+            return out
+
+        return _run_cell(x, edge)
+
+
+class FixedCell(nn.Module):
+    form: LayerForm
+    operations: tuple[Operation, ...]
+    cell: Cell
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
+        def edge(x: jax.Array, target: int, source: int, name: str) -> jax.Array:
+            operation = self.cell.operations[EDGES.index((target, source))]
+            return fixed_edge(operation, x.shape[-1], self.form, self.operations, name)(x, mode)
+
+        return _run_cell(x, edge)
 
 
 class Reduction(nn.Module):
@@ -64,49 +81,57 @@ class NasBench201(Supernet):
 
     @property
     def choices(self) -> tuple[ChoiceGroup, ...]:
-        width = self.channels // self.channel_groups
-        weightless = (name_of(each) for each in self.operations if not has_weights(each, width))
-        cell = ChoiceGroup(
-            "cell",
-            tuple(f"{target}←{source}" for target, source in EDGES),
-            (*OPERATIONS, *map(name_of, self.operations)),
-            (*PARAMETER_FREE, *weightless),
-        )
-        if self.channel_groups == 1:
-            return (cell,)
-        inputs = (
-            ChoiceGroup(f"node_{node}", ("inputs",), tuple(map(str, range(node))), primary=False)
-            for node in NODES[1:]
-        )
-        return cell, *inputs
+        cell = self.edge_choices("cell", EDGES, OPERATIONS, PARAMETER_FREE)
+        return cell, *self.input_choices("node", NODES[1:])
 
     @nn.compact
     def __call__(self, images: jax.Array, selection: Selection, mode: Mode) -> jax.Array:
-        if images.ndim != 4 or images.shape[1] % 4 or images.shape[2] % 4:
-            raise UserError(
-                f"Images have shape {images.shape}; give [batch, height, width, channels] "
-                "with sides that are multiples of 4."
-            )
-        if not jnp.issubdtype(images.dtype, jnp.floating):
-            raise UserError(f"Images have type {images.dtype}; call `normalize` on them first.")
-        if self.channels % self.channel_groups:
-            raise UserError(f"channels ({self.channels}) must be a multiple of channel_groups.")
+        rows, every = selection.weights["cell"], [*OPERATIONS, *map(name_of, self.operations)]
+        if self.candidates:  # The others stay in the edge, with no weight.
+            columns = np.array([every.index(option) for option in self.choices[0].options])
+            rows = jnp.zeros((len(rows), len(every))).at[:, columns].set(rows)
         if isinstance(selection, Mixture):
             # Every edge has stride 1, so the auxiliary skip is the same as `skip_connect`.
-            skip = selection.weights["cell"].at[:, OPERATIONS.index("skip_connect")]
-            selection = Mixture(selection.weights | {"cell": skip.add(selection.auxiliary_skip)})
+            rows = rows.at[:, OPERATIONS.index("skip_connect")].add(selection.auxiliary_skip)
+        selection = type(selection)(selection.weights | {"cell": rows})
         cell = functools.partial(MixedCell, self.form, self.operations, self.channel_groups)
-        x = Conv(images.shape[-1], self.channels, 3, self.form, name="stem")(images.astype(float))
-        x = BatchNorm(self.channels, name="stem_norm")(x, mode)
-        for stage in (1, 2, 3):
-            if stage > 1:
-                x = Reduction(self.form, name=f"reduction_{stage - 1}")(x, mode)
-            x = Repeated(cell, self.layers, name=f"stage_{stage}")(x, selection, mode)
-        x = nn.relu(BatchNorm(x.shape[-1], name="head_norm")(x, mode))
-        return Dense(self.classes, name="classifier")(x.mean((1, 2)))
+        return _run_network(self, images, mode, cell, selection)
 
     @nn.nowrap
     def derive(self, alpha: Mapping[str, ArrayLike]) -> str:
         """Each edge keeps its strongest operation, `none` included."""
         options = self.choices[0].options
         return str(Cell(tuple(options[best] for best in np.argmax(alpha["cell"], axis=1))))
+
+
+class NasBench201Network(Network):
+    """The network that the benchmark trained for a `Cell`."""
+
+    @nn.compact
+    def __call__(self, images: jax.Array, mode: Mode, drop_path: DropPath | None = None) -> Logits:
+        if drop_path or self.auxiliary_head or self.stem != "cifar":
+            raise UserError("This network has one stem, and no drop path or auxiliary head.")
+        cell = functools.partial(FixedCell, self.form, self.operations, self.genotype)
+        return Logits(_run_network(self, images, mode, cell))
+
+
+def _run_cell(x: jax.Array, edge: Callable[[jax.Array, int, int, str], jax.Array]) -> jax.Array:
+    """Each node sums an edge from every earlier node; the last node is the output."""
+    nodes = {0: x}
+    for target, source in EDGES:
+        out = edge(nodes[source], target, source, f"edge_{target}_from_{source}")
+        nodes[target] = nodes[target] + out if target in nodes else out
+    return nodes[max(nodes)]
+
+
+def _run_network(
+    net: Classifier, images: jax.Array, mode: Mode, cell: Callable[..., nn.Module], *arguments: Any
+) -> jax.Array:
+    x = Conv(images.shape[-1], net.channels, 3, net.form, name="stem")(net.activations(images))
+    x = BatchNorm(net.channels, name="stem_norm")(x, mode)
+    for stage in (1, 2, 3):
+        if stage > 1:
+            x = Reduction(net.form, name=f"reduction_{stage - 1}")(x, mode)
+        x = Repeated(cell, net.layers, net.remat, name=f"stage_{stage}")(x, *arguments, mode)
+    x = nn.relu(BatchNorm(x.shape[-1], name="head_norm")(x, mode))
+    return Dense(net.classes, name="classifier")(x.mean((1, 2), float))

@@ -1,31 +1,45 @@
 """What a search needs from a space."""
 
 import abc
-import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Self
 
 import flax.linen as nn
 import jax
 from numpy.typing import ArrayLike
 
 from beta_darts_jax.choices import Selection
+from beta_darts_jax.config.functions import name_of
+from beta_darts_jax.config.search import SearchConfig
+from beta_darts_jax.config.shared import Form
+from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
-from beta_darts_jax.layers.backend import LayerForm, default_form
 from beta_darts_jax.layers.normalization import Mode
-from beta_darts_jax.layers.operations import Operation
+from beta_darts_jax.layers.operations import has_weights
+from beta_darts_jax.spaces.classifier import Classifier
 
 
-class Supernet(nn.Module, abc.ABC):
+class Supernet(Classifier, abc.ABC):
     """A network that holds every candidate. It takes a selection, never α."""
 
-    classes: int = 10
-    channels: int = 16
-    layers: int = 5
-    form: LayerForm = dataclasses.field(default_factory=default_form)
-    operations: tuple[Operation, ...] = ()
-    """The user's candidates, after the space's own."""
+    candidates: tuple[str, ...] = ()
+    """The space's operations to choose among, before the user's; all of them if empty."""
     channel_groups: int = 1
     """Above 1, PC-DARTS: one group passes through the operations, and each edge has a logit."""
+    auxiliary_skip: bool = True
+    """Whether it can run DARTS-, which needs weights of its own in some spaces."""
+
+    never_derived: ClassVar[tuple[str, ...]] = ()
+    """Options that a genotype does not keep."""
+    rival_rows: ClassVar[Mapping[str, tuple[int, ...]]] = {}
+    """Named sets of rows of each primary group, of which a genotype keeps two."""
+
+    @classmethod
+    def of(cls, config: SearchConfig, classes: int, form: Form) -> Self:
+        """That of a resolved config whose functions are loaded."""
+        names = "channels", "layers", "operations", "candidates", "channel_groups"
+        settings = {name: getattr(config, name) for name in (*names, "mixed_precision")}
+        return cls(classes=classes, form=form, remat=bool(config.remat), **settings)
 
     @property
     @abc.abstractmethod
@@ -39,3 +53,30 @@ class Supernet(nn.Module, abc.ABC):
     @abc.abstractmethod
     def derive(self, alpha: Mapping[str, ArrayLike]) -> str:
         """The genotype that `alpha` stands for."""
+
+    @nn.nowrap
+    def edge_choices(
+        self, name: str, edges: Sequence[tuple[int, int]], standard: tuple[str, ...],
+        parameter_free: tuple[str, ...],
+    ) -> ChoiceGroup:  # fmt: skip
+        """The operations on the (target, source) `edges` of one kind of cell."""
+        if self.channels % self.channel_groups:
+            raise UserError(f"channels ({self.channels}) must be a multiple of channel_groups.")
+        if unknown := set(self.candidates) - set(standard):
+            raise UserError(f"{min(unknown)!r} is none of the candidates {', '.join(standard)}.")
+        width = self.channels // self.channel_groups
+        options = (*(self.candidates or standard), *map(name_of, self.operations))
+        weightless = [name_of(each) for each in self.operations if not has_weights(each, width)]
+        free = tuple(each for each in options if each in (*parameter_free, *weightless))
+        return ChoiceGroup(name, tuple(f"{to}←{source}" for to, source in edges), options, free)
+
+    @nn.nowrap
+    def input_choices(self, prefix: str, nodes: Sequence[int]) -> tuple[ChoiceGroup, ...]:
+        """PC-DARTS's logits for each node's inputs."""
+        return tuple(
+            ChoiceGroup(
+                f"{prefix}_{node}", ("inputs",), tuple(map(str, range(node))), primary=False
+            )
+            for node in nodes
+            if self.channel_groups > 1
+        )

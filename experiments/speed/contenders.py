@@ -32,13 +32,13 @@ def search_command(size: Size, seeds: int = 1, **settings: Any) -> Stepper:
     """What `beta-darts search` runs, with its sampling, augmentation and bookkeeping."""
     from beta_darts_jax import SearchConfig, load_images
     from beta_darts_jax.runs.plan import Plan
-    from beta_darts_jax.runs.searching import driver_for, search_program, search_run
+    from beta_darts_jax.runs.searching import search_driver, search_program, search_run
 
     settings |= {"seeds": range(seeds), "epochs": 1000, "batch_size": BATCH, "frozen_share": 0}
     with tempfile.TemporaryDirectory() as unused:
         config = SearchConfig(**vars(size), **settings, out=Path(unused))
         plan = Plan.of(config, load_images())
-        with driver_for(search_program(plan), plan) as driver:
+        with search_driver(search_program(plan), plan) as driver:
             states, take_steps = driver.prepare([search_run(plan, s) for s in config.seeds], seeds)
     return lambda steps: take_steps(states, 0, steps)
 

@@ -70,7 +70,9 @@ def path_edge(x, gates, chosen, params, stats, training=True):
     index = {"nor_conv_1x1": 2, "nor_conv_3x3": 3, "own_0": 5}
     kept = {
         name: jax.tree.map(
-            lambda new, old, name=name: numpy_for(x).where(chosen == index[name], new, old), new, stats[name]
+            lambda new, old, name=name: numpy_for(x).where(chosen == index[name], new, old),
+            new,
+            stats[name],
         )
         for name, new in updated.items()
     }

@@ -8,7 +8,7 @@ import chex
 import jax
 
 from beta_darts_jax.layers.cpu.handler import PARTS, Part
-from beta_darts_jax.layers.cpu.launching import launch, static_flag
+from beta_darts_jax.layers.cpu.launching import launch, like, static_flag
 from beta_darts_jax.layers.cpu.patterns import (
     add_up,
     bordered_image,
@@ -27,7 +27,7 @@ def conv_3x3(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     batch, height, width, _ = x.shape
     chex.assert_is_divisible(math.gcd(height, width), stride)
     shape = batch, height // stride, width // stride, kernel.shape[-1]
-    return launch(_convolve, [x, kernel], [shape])[0]
+    return launch(_convolve, [x, kernel], [like(x, shape)])[0]
 
 
 def _forward_rule(x: Any, kernel: Any, stride: int) -> tuple[jax.Array, Any]:
@@ -39,8 +39,8 @@ def _backward_rule(stride: int, residuals: Any, gradient: jax.Array) -> Any:
     x, kernel, trained = residuals
     flipped = adjoint(kernel)
     if not trained.size:
-        return launch(_convolve, [gradient, flipped], [x.shape])[0], None
-    outputs = [x.shape, flipped.shape, (PARTS, *flipped.shape)]
+        return launch(_convolve, [gradient, flipped], [like(x)])[0], None
+    outputs: list[Any] = [like(x), flipped.shape, (PARTS, *flipped.shape)]
     x_gradient, flipped_gradient, _ = launch(_backpropagate, [gradient, flipped, x], outputs)
     return x_gradient, adjoint(flipped_gradient)
 

@@ -16,6 +16,7 @@ import itertools
 from collections.abc import Callable
 
 from beta_darts_jax.layers.cpu.handler import PARTS, Part
+from beta_darts_jax.layers.cpu.moments import MEAN, VARIANCE, combine, measure
 from beta_darts_jax.layers.cpu.patterns import (
     add_up,
     bordered_image,
@@ -24,6 +25,7 @@ from beta_darts_jax.layers.cpu.patterns import (
     image_groups,
     new_sums,
     padded_side,
+    relu,
     zeros,
 )
 from beta_darts_jax.layers.cpu.products import Convolution, matmul
@@ -42,7 +44,6 @@ from beta_darts_jax.layers.normalization import EPSILON
 _BRANCHES = _1X1, _3X3 = 0, 1
 _SKIP, _POOL = 2, 3
 _ALL = (*_BRANCHES, _SKIP, _POOL)
-_MEAN, _VARIANCE = 0, 1
 
 Operations = tuple[int, ...]
 
@@ -74,7 +75,7 @@ def convolve(
         for slot in loop(count):
             for c in channel_runs(part, x):
                 for h, w in grid(height, width):
-                    active[h, w, c] = _relu(x[first + slot, h, w, c])
+                    active[h, w, c] = relu(x[first + slot, h, w, c])
             if convolution:
                 convolution.load(slot, bordered)
             if _1X1 in used:
@@ -87,20 +88,13 @@ def convolve(
             n = first + slot
             if convolution:
                 convolution.store(slot, branches[n, _3X3])
-            _measure(part, branches[n], used, height, width, image_moments[n])
+            for b in used:
+                measure(part, branches[n, b], (height, width), _rows(image_moments[n], b))
 
     with part.after_all():
-        for branch in loop(used[-1] + 1, used[0]):
-            for c in channel_runs(part, x):
-                mean, variance = new_sums(part, c, 2)
-                for n in loop(part.batch):
-                    mean.add(image_moments[n, _MEAN, branch, c] * image_shares[n])
-                for n in loop(part.batch):
-                    distance = image_moments[n, _MEAN, branch, c] - mean.value
-                    within = image_moments[n, _VARIANCE, branch, c]
-                    variance.add((within + distance * distance) * image_shares[n])
-                moments[_MEAN, branch, c] = mean.value
-                moments[_VARIANCE, branch, c] = variance.value
+        for b in used:
+            of_images = image_moments.shifted(0, 0, b).reshape(part.batch, *_rows(moments, b).shape)
+            combine(part, of_images, image_shares, _rows(moments, b), x.shape[-1])
 
 
 def blend(
@@ -125,9 +119,7 @@ def blend(
                     terms.append(_window_sum(bordered, h, w, c) * share)
                 if _SKIP in operations:
                     terms.append(x[n, h, w, c] * weights[_SKIP])
-                terms += [
-                    (branches[n, b, h, w, c] - moments[_MEAN, b, c]) * scales[b] for b in used
-                ]
+                terms += [(branches[n, b, h, w, c] - moments[MEAN, b, c]) * scales[b] for b in used]
                 out[n, h, w, c] = _total(terms)
 
 
@@ -145,7 +137,7 @@ def project(
                 g = gradient[n, h, w, c]
                 plain.add(g)
                 for b in used:
-                    products[b].add(g * (branches[n, b, h, w, c] - moments[_MEAN, b, c]))
+                    products[b].add(g * (branches[n, b, h, w, c] - moments[MEAN, b, c]))
             for b in _BRANCHES:
                 scale = _inverse_std(moments, b, c) if b in used else 0.0
                 image_sums[n, b, c] = products[b].value * scale
@@ -197,10 +189,10 @@ def backpropagate(
             for h, w in grid(height, width):
                 g = gradient[n, h, w, c] + offset
                 for b, target in targets.items():
-                    centred = branches[n, b, h, w, c] - moments[_MEAN, b, c]
+                    centred = branches[n, b, h, w, c] - moments[MEAN, b, c]
                     target[h, w, c] = gains[b] * (g + slopes[b] * centred)
                 if own:
-                    active[h, w, c] = _relu(x[n, h, w, c])
+                    active[h, w, c] = relu(x[n, h, w, c])
 
     def to_input(n: Value) -> None:
         """Adds the skip's and the pool's gradients to that which `pulled` holds for relu(x)."""
@@ -256,22 +248,9 @@ def backpropagate(
                 weight_gradient[b, c] = sums[b, c]
 
 
-def _measure(
-    part: Part, branches: Tensor, used: Operations, height: int, width: int, moments: Tensor
-) -> None:
-    """One image's moments. Distances from one pixel keep a large mean from swamping a variance."""
-    for c in channel_runs(part, branches):
-        origins = {b: branches[b, height // 2, width // 2, c] for b in used}
-        sums, squares = new_sums(part, c, 2), new_sums(part, c, 2)
-        for h, w in grid(height, width):
-            for b in used:
-                distance = branches[b, h, w, c] - origins[b]
-                sums[b].add(distance)
-                squares[b].add(distance * distance)
-        for b in used:
-            shift, square = (total[b].value * (1 / (height * width)) for total in (sums, squares))
-            moments[_MEAN, b, c] = origins[b] + shift
-            moments[_VARIANCE, b, c] = square - shift * shift
+def _rows(moments: Tensor, branch: int) -> Tensor:
+    """The view in which one branch's mean and variance start the two rows."""
+    return moments.shifted(0, branch).reshape(2, 2 * moments.shape[-1])
 
 
 def _branches_among(operations: Operations) -> Operations:
@@ -289,8 +268,4 @@ def _window_sum(bordered: Tensor, h: Value, w: Value, c: Lanes) -> Value:
 
 
 def _inverse_std(moments: Tensor, branch: int, c: Lanes) -> Value:
-    return rsqrt(moments[_VARIANCE, branch, c] + EPSILON)
-
-
-def _relu(value: Value) -> Value:
-    return where_greater(value, 0.0, value, 0.0)
+    return rsqrt(moments[VARIANCE, branch, c] + EPSILON)

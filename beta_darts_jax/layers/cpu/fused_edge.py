@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from beta_darts_jax.layers.cpu import edge_kernels
 from beta_darts_jax.layers.cpu.handler import PARTS
-from beta_darts_jax.layers.cpu.launching import launch, static_flag
+from beta_darts_jax.layers.cpu.launching import launch, like, static_flag
 from beta_darts_jax.layers.cpu.patterns import padded_side
 from beta_darts_jax.layers.cpu.products import adjoint
 from beta_darts_jax.layers.pooling import window_shares
@@ -26,7 +26,7 @@ def fused_edge(
     """The sum of BN(conv1×1(relu x)), BN(conv3×3(relu x)), x and avg_pool(x), times `weights`.
 
     Args:
-        x: Shape [batch, height, width, channels], float32 or float64.
+        x: Shape [batch, height, width, channels].
         kernels: Shapes [1, 1, channels, channels] and [3, 3, channels, channels].
         weights: Those of the four terms, then of any operations that add nothing here.
         shares: Each image's share in the batch statistics, shape [batch].
@@ -53,12 +53,12 @@ def _launch(
 def _forward(x: Any, kernels: Any, weights: Any, shares: Any, fixed_moments: Any, runs: Any) -> Any:
     batch, height, width, channels = x.shape
     tiled = batch, 2, padded_side(height), padded_side(width), channels
-    outputs = [tiled, (2, 2, channels), (batch, 2, 2, channels)]
+    outputs = [like(x, tiled), (2, 2, channels), (batch, 2, 2, channels)]
     branches, moments, _ = _launch(edge_kernels.convolve, runs, [x, *kernels, shares], outputs)
     if fixed_moments is not None:
         moments = fixed_moments
     inputs = [x, branches, moments, weights, window_shares(x)]
-    (out,) = _launch(edge_kernels.blend, runs, inputs, [x.shape])
+    (out,) = _launch(edge_kernels.blend, runs, inputs, [like(x)])
     return out, moments, branches
 
 
@@ -80,7 +80,7 @@ def _backward(residuals: Any, gradient: jax.Array) -> Any:
     outputs: list[Any] = [(3, channels), (batch, 3, channels)]
     sums, _ = _launch(edge_kernels.project, runs, [gradient, branches, moments], outputs)
     inputs = [gradient, x, branches, moments, sums, weights, shares, window_shares(x)]
-    outputs = [x.shape, (4, channels), (batch, 2, channels)]
+    outputs = [like(x), (4, channels), (batch, 2, channels)]
     if trained.size:
         outputs += [(*parts, *kernel.shape) for parts in ((), (PARTS,)) for kernel in kernels]
     x_gradient, per_channel, _, *adjoints = _launch(

@@ -6,16 +6,18 @@ arrays of 64-bit words.
 
 import contextlib
 import dataclasses
+import itertools
 import math
 import mmap
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
-import numpy as np
+import jax
 from llvmlite import ir
 
-from beta_darts_jax.layers.cpu.tracing import BUILDER, INT, POINTER, Tensor, Value
+from beta_darts_jax.layers.cpu.tracing import BFLOAT16, BUILDER, INT, POINTER, Tensor, Value
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 PARTS = min(_CORES or 1, 16)
@@ -24,7 +26,7 @@ PARTS = min(_CORES or 1, 16)
 API_VERSION = (0, 3)
 WORDS = {
     "CallFrame": {"extension_start": 1, "api": 2, "ctx": 3, "args": 9, "rets": 14, "future": 21},
-    "Buffer": {"data": 3},
+    "Buffer": {"data": 3, "dims": 5},
     "Metadata_Extension": {"metadata": 3},
     "Metadata": {"version": 3, "traits": 4},
     "Api": {
@@ -36,9 +38,11 @@ WORDS = {
 }
 """Where each field lies in its `XLA_FFI_` structure."""
 
-# The tasks of one call share a record at the start of its scratch buffer.
+# The tasks of one call share a record at the start of its scratch buffer. It ends with the address
+# and the length of each array.
 _API, _FUTURE, _STARTED, _ARRIVED, _FINISHED, _BUFFERS = range(6)
-_RECORD_BYTES = 256
+_RECORD_BYTES = 1024
+_ELEMENTS = {"bfloat16": BFLOAT16, "float32": ir.FloatType(), "float64": ir.DoubleType()}
 _CACHE_LINE, _HUGE_PAGE = 64, 2**21
 
 
@@ -83,22 +87,32 @@ class Signature:
     """A kernel and all that it is specialised to."""
 
     kernel: Callable[..., object]
-    dtype: np.dtype
-    inputs: Sequence[tuple[int, ...]]
-    outputs: Sequence[tuple[int, ...]]
+    options: tuple[tuple[str, object], ...]
+    structure: Any
+    """Of the kernel's positional arguments, as a pytree of `inputs` and then `outputs`."""
+    inputs: Sequence[jax.ShapeDtypeStruct]
+    outputs: Sequence[jax.ShapeDtypeStruct]
 
 
 def trace_handler(signature: Signature, vector_bytes: int) -> tuple[str, int]:
     """LLVM code that defines `handler`, and the size of the scratch buffer, its last result."""
-    dtype, shapes = signature.dtype, [*signature.inputs, *signature.outputs]
-    element = {"float32": ir.FloatType(), "float64": ir.DoubleType()}[dtype.name]
-    module = ir.Module()
+    arrays, module = [*signature.inputs, *signature.outputs], ir.Module()
+    assert 8 * (_BUFFERS + 2 * len(arrays)) <= _RECORD_BYTES
+    batch, dtype = arrays[0].shape[0], jax.numpy.promote_types(arrays[0].dtype, "float32")
     with _function(module, "work", POINTER, INT, POINTER) as work:
         record, index, memory = work.args
-        batch = shapes[0][0]
+        element = _ELEMENTS[dtype.name]
         part = Part(Value(index), batch, element, dtype.itemsize, vector_bytes, record, memory)
-        buffers = (_read(record, _BUFFERS + position) for position in range(len(shapes)))
-        signature.kernel(part, *map(Tensor, buffers, [element] * len(shapes), shapes))
+        tensors = [
+            Tensor(
+                _read(record, _BUFFERS + 2 * n),
+                _ELEMENTS[array.dtype.name],
+                array.shape,
+                Value(_read(record, _BUFFERS + 2 * n + 1, INT)),
+            )
+            for n, array in enumerate(arrays)
+        ]
+        signature.kernel(part, *signature.structure.unflatten(tensors), **dict(signature.options))
     _define_handler(_define_task(work, part.used_bytes), signature)
     return str(module), _RECORD_BYTES + PARTS * part.used_bytes
 
@@ -128,17 +142,17 @@ def _define_handler(task: ir.Function, signature: Signature) -> None:
             builder.ret(POINTER(None))
 
         counts = {"args": len(signature.inputs), "rets": len(signature.outputs) + 1}
-        *arrays, record = (
-            _read(_read(_read(frame, fields[kind]), position), WORDS["Buffer"]["data"])
+        *arrays, (record, _) = (
+            _address_and_length(_read(_read(frame, fields[kind]), position))
             for kind, count in counts.items()
             for position in range(count)
         )
-        for array, shape in zip(arrays[len(signature.inputs) :], signature.outputs, strict=True):
-            _advise_huge_pages(array, math.prod(shape) * signature.dtype.itemsize)
+        for place, output in zip(arrays[len(signature.inputs) :], signature.outputs, strict=True):
+            _advise_huge_pages(*place, output)
         api = _read(frame, fields["api"])
         future = _read(_call_xla(api, "Future_Create", POINTER(None))[1], 2)
         builder.store(future, _word(frame, fields["future"]))
-        _write_words(record, [api, future, INT(0), INT(0), INT(0), *arrays])
+        _write_words(record, [api, future, INT(0), INT(0), INT(0), *itertools.chain(*arrays)])
 
         for _ in range(PARTS - 1):
             context = _read(frame, fields["ctx"])
@@ -149,17 +163,23 @@ def _define_handler(task: ir.Function, signature: Signature) -> None:
         builder.call(task, [record])
 
 
-def _advise_huge_pages(array: ir.Value, size: int) -> None:
+def _address_and_length(buffer: ir.Value) -> tuple[ir.Value, ir.Value]:
+    fields = WORDS["Buffer"]
+    return _read(buffer, fields["data"]), _read(_read(buffer, fields["dims"]), 0, INT)
+
+
+def _advise_huge_pages(address: ir.Value, length: ir.Value, array: jax.ShapeDtypeStruct) -> None:
     """XLA maps fresh memory for every dispatch, and faulting it in 4 KB at a time is slow.
 
     NumPy gives Linux the same hint for its large arrays.
     """
-    if sys.platform == "linux" and size >= _HUGE_PAGE:
+    if sys.platform == "linux" and array.size * array.dtype.itemsize >= _HUGE_PAGE // 2:
         builder = BUILDER.get()
         kind = ir.FunctionType(ir.IntType(32), [INT, INT, ir.IntType(32)])
         madvise = builder.module.declare_intrinsic("madvise", fnty=kind)
-        start = builder.and_(builder.ptrtoint(array, INT), INT(-_HUGE_PAGE))
-        builder.call(madvise, [start, INT(size + _HUGE_PAGE), ir.IntType(32)(mmap.MADV_HUGEPAGE)])
+        start = builder.and_(builder.ptrtoint(address, INT), INT(-_HUGE_PAGE))
+        size = Value(length) * (math.prod(array.shape[1:]) * array.dtype.itemsize) + _HUGE_PAGE
+        builder.call(madvise, [start, size.node, ir.IntType(32)(mmap.MADV_HUGEPAGE)])
 
 
 @contextlib.contextmanager
@@ -201,8 +221,8 @@ def _word(pointer: ir.Value, position: int) -> ir.Value:
     return _offset(pointer, 8 * position)
 
 
-def _read(pointer: ir.Value, position: int) -> ir.Value:
-    return BUILDER.get().load(_word(pointer, position), typ=POINTER)
+def _read(pointer: ir.Value, position: int, kind: ir.Type = POINTER) -> ir.Value:
+    return BUILDER.get().load(_word(pointer, position), typ=kind)
 
 
 def _write_words(pointer: ir.Value, words: Sequence[ir.Value]) -> None:

@@ -7,6 +7,7 @@ import hashlib
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,20 +23,45 @@ _ENGINES: list[llvm.ExecutionEngine] = []  # They own the machine code, which XL
 
 
 def launch(
-    kernel: Callable[..., object], inputs: Sequence[jax.Array], outputs: Sequence[tuple[int, ...]]
-) -> Sequence[jax.Array]:
-    """Runs `kernel(part, *inputs, *outputs)` on every part of the batch; returns the outputs.
+    kernel: Callable[..., object],
+    inputs: Sequence[Any],
+    outputs: Sequence[tuple[int, ...] | jax.ShapeDtypeStruct | None],
+    *,
+    any_length: bool = False,
+    **options: object,
+) -> Sequence[Any]:
+    """Runs `kernel(part, *inputs, *outputs, **options)` on every part of the batch.
 
-    The first input sets the batch, by its leading axis, and the type of all the arrays.
+    Args:
+        inputs: Pytrees of arrays. The first array sets the batch, by its leading axis, and the type
+            to compute in. Arrays in bfloat16 stay so, and are computed with in float32.
+        outputs: Shapes, for that type; `like` an input; or None.
+        any_length: Compile one kernel for all lengths of the other arrays' leading axes.
     """
-    dtype = inputs[0].dtype
-    name, scratch_bytes = _register(
-        Signature(kernel, dtype, tuple(array.shape for array in inputs), tuple(outputs))
+    dtype = jnp.promote_types(jax.tree.leaves(inputs)[0].dtype, jnp.float32)
+    arrays = [x if x.dtype == jnp.bfloat16 else x.astype(dtype) for x in jax.tree.leaves(inputs)]
+    typed = [jax.ShapeDtypeStruct(x, dtype) if isinstance(x, tuple) else x for x in outputs]
+    results, structure = jax.tree.flatten(typed)
+
+    def compiled_for(x: Any) -> jax.ShapeDtypeStruct:
+        return like(x, (1, *x.shape[1:]) if any_length else x.shape)
+
+    signature = Signature(
+        kernel,
+        tuple(options.items()),
+        jax.tree.structure([*inputs, *typed]),
+        (like(arrays[0]), *map(compiled_for, arrays[1:])),
+        tuple(map(compiled_for, results)),
     )
-    results = [jax.ShapeDtypeStruct(shape, dtype) for shape in outputs]
+    name, scratch_bytes = _register(signature)
     results.append(jax.ShapeDtypeStruct((scratch_bytes,), np.uint8))
     call = jax.ffi.ffi_call(name, results, vmap_method="sequential")
-    return call(*(array.astype(dtype) for array in inputs))[:-1]
+    return structure.unflatten(call(*arrays)[:-1])
+
+
+def like(array: Any, shape: tuple[int, ...] | None = None) -> jax.ShapeDtypeStruct:
+    """An output of the same type as `array`, and by default the same shape."""
+    return jax.ShapeDtypeStruct(shape or array.shape, array.dtype)
 
 
 def static_flag(value: bool) -> jax.Array:

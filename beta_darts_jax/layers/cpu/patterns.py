@@ -9,6 +9,7 @@ from beta_darts_jax.layers.cpu.tracing import (
     Sum,
     Tensor,
     Value,
+    grid,
     lanes,
     loop,
     where_greater,
@@ -38,11 +39,11 @@ def new_sums(part: Part, channels: Lanes, count: int) -> list[Sum]:
     return [Sum(part.element, channels.width) for _ in range(count)]
 
 
-def clear(part: Part, tensor: Tensor) -> Tensor:
+def clear(part: Part, tensor: Tensor, value: float = 0.0) -> Tensor:
     rows = tensor.flat()
     for row in loop(rows.shape[0]):
         for c in channel_runs(part, rows):
-            rows[row, c] = 0.0
+            rows[row, c] = value
     return tensor
 
 
@@ -54,6 +55,17 @@ def bordered_image(part: Part, height: int, width: int, channels: int) -> tuple[
     """Room for one image within a border of zeros, and a view of its inside."""
     bordered = zeros(part, padded_side(height) + 2, padded_side(width) + 2, channels)
     return bordered, bordered.shifted(1, 1)
+
+
+def pixels(part: Part, image: Tensor) -> Iterator[tuple[Value, Value, Lanes]]:
+    """Every place of an image, in the order of memory."""
+    for h, w in grid(*image.shape[:2]):
+        for c in channel_runs(part, image):
+            yield h, w, c
+
+
+def relu(value: Value) -> Value:
+    return where_greater(value, 0.0, value, 0.0)
 
 
 def add_up(part: Part, terms: Tensor, count: int, out: Tensor) -> None:

@@ -14,6 +14,9 @@ from llvmlite import ir
 
 INT = ir.IntType(64)
 POINTER = ir.PointerType()
+BFLOAT16 = ir.IntType(16)
+"""Only a way to store float32: its upper half."""
+_ALIGNMENT = 2  # All that the narrowest element promises.
 BUILDER: contextvars.ContextVar[ir.IRBuilder] = contextvars.ContextVar("builder")
 
 
@@ -61,7 +64,7 @@ def _broadcast(*operands: Operand) -> list[ir.Value]:
     return [_cast(operand, kind) for operand in operands]
 
 
-def where_greater(left: Value, right: Operand, then: Operand, otherwise: Operand) -> Value:
+def where_greater(left: Operand, right: Operand, then: Operand, otherwise: Operand) -> Value:
     """`then` in the lanes where `left > right`, `otherwise` in the rest."""
     builder = BUILDER.get()
     first, second, *choices = _broadcast(left, right, then, otherwise)
@@ -167,6 +170,8 @@ class Tensor:
     pointer: ir.Value
     element: ir.Type
     shape: tuple[int, ...]
+    length: Index = 0
+    """The leading axis of one of the kernel's arguments, as it is when the kernel runs."""
 
     def shifted(self, *index: Index | Lanes) -> "Tensor":
         """The view, of the same shape, whose origin lies at `index`."""
@@ -183,28 +188,34 @@ class Tensor:
             pointer = BUILDER.get().gep(pointer, [node], inbounds=True, source_etype=self.element)
         return dataclasses.replace(self, pointer=pointer)
 
+    def reshape(self, *shape: int) -> "Tensor":
+        return dataclasses.replace(self, shape=shape)
+
     def flat(self) -> "Tensor":
         """The view with every axis but the last merged."""
-        return dataclasses.replace(self, shape=(math.prod(self.shape[:-1]), self.shape[-1]))
+        return self.reshape(math.prod(self.shape[:-1]), self.shape[-1])
 
     def __getitem__(self, index: Any) -> Any:
         index = index if isinstance(index, tuple) else (index,)
         view = self.shifted(*index)
         if len(index) < len(self.shape):
-            return dataclasses.replace(view, shape=self.shape[len(index) :])
+            return view.reshape(*self.shape[len(index) :])
         kind, mask = self._access(index[-1])
-        if not mask:
-            return Value(BUILDER.get().load(view.pointer, typ=kind, align=4))
-        name = f"llvm.masked.load.{_suffix(kind)}.p0"
-        return Value(_intrinsic(name, kind, view.pointer, *mask, kind(None)))
+        if mask:
+            name = f"llvm.masked.load.{_suffix(kind)}.p0"
+            loaded = _intrinsic(name, kind, view.pointer, *mask, kind(None))
+        else:
+            loaded = BUILDER.get().load(view.pointer, typ=kind, align=_ALIGNMENT)
+        return Value(_widened(loaded) if self.element == BFLOAT16 else loaded)
 
     def __setitem__(self, index: tuple[Index | Lanes, ...], value: Operand) -> None:
         kind, mask = self._access(index[-1])
-        arguments = _cast(value, kind), self.shifted(*index).pointer
+        stored = _rounded(value, kind) if self.element == BFLOAT16 else _cast(value, kind)
+        arguments = stored, self.shifted(*index).pointer
         if mask:
             _intrinsic(f"llvm.masked.store.{_suffix(kind)}.p0", ir.VoidType(), *arguments, *mask)
         else:
-            BUILDER.get().store(*arguments, align=4)
+            BUILDER.get().store(*arguments, align=_ALIGNMENT)
 
     def _access(self, last: Index | Lanes) -> tuple[ir.Type, tuple[ir.Value, ...]]:
         """The type to load or store and, if it has spare lanes, its alignment and mask."""
@@ -212,5 +223,21 @@ class Tensor:
             return self.element, ()
         count = _filled(last.width)
         used = ir.VectorType(ir.IntType(1), count)([int(n < last.width) for n in range(count)])
-        mask = (ir.IntType(32)(4), used) if last.width < count else ()
+        mask = (ir.IntType(32)(_ALIGNMENT), used) if last.width < count else ()
         return ir.VectorType(self.element, count), mask
+
+
+def _widened(halves: ir.Value) -> ir.Value:
+    """A vector of bfloat16 as float32."""
+    builder, words = BUILDER.get(), ir.VectorType(ir.IntType(32), halves.type.count)
+    bits = builder.shl(builder.zext(halves, words), words([16] * words.count))
+    return builder.bitcast(bits, ir.VectorType(ir.FloatType(), words.count))
+
+
+def _rounded(value: Operand, kind: ir.VectorType) -> ir.Value:
+    """The nearest bfloat16 in each lane, with ties to even."""
+    builder, words = BUILDER.get(), ir.VectorType(ir.IntType(32), kind.count)
+    one, half, shift = (words([number] * kind.count) for number in (1, 0x7FFF, 16))
+    bits = builder.bitcast(_cast(value, ir.VectorType(ir.FloatType(), kind.count)), words)
+    nudge = builder.add(half, builder.and_(builder.lshr(bits, shift), one))
+    return builder.trunc(builder.lshr(builder.add(bits, nudge), shift), kind)

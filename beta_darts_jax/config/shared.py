@@ -1,0 +1,99 @@
+"""The settings that searching and training have in common."""
+
+import dataclasses
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from beta_darts_jax.config.checks import FLAG, NOT_NEGATIVE, OneOf, Range, as_tuple
+from beta_darts_jax.config.functions import Function, Probed, check_function, name_of
+from beta_darts_jax.errors import UserError
+
+Form = Literal["plain", "tuned"]
+Precision = Literal["float32", "tensorfloat32"]
+
+SAMPLE = "cifar10-sample"
+EXECUTION = (
+    *("seeds", "out", "data_dir", "form", "precision", "remat"),
+    *("max_parallel", "checkpoint_seconds"),
+)
+"""The fields that are no part of a run's identity."""
+SHARED_RULES: dict[str, OneOf | Range] = {
+    "mixed_precision": FLAG,
+    "remat": FLAG,
+    "form": OneOf(get_args(Form)),
+    "precision": OneOf(get_args(Precision)),
+    "max_parallel": Range(int, 1, 65_536),
+    "checkpoint_seconds": NOT_NEGATIVE,
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunConfig:
+    seeds: tuple[int, ...] = (0,)
+    """One run for each. More seeds extend an existing folder."""
+    out: Path | None = None
+    """The folder to write to. Unset: one that is named by the settings and data."""
+    data_dir: Path | None = None
+    """The folder or archive that holds the data set, or the folder to download it to."""
+    operations: tuple[Function, ...] = ()
+    """Your own operations, each as FILE.py:NAME, besides the space's."""
+    mixed_precision: bool = False
+    """Activations in bfloat16; weights, optimisers and statistics stay in float32."""
+    remat: bool | None = None
+    """Compute each cell again in the backward pass, to save memory. Unset: if it is needed."""
+    form: Form | None = None
+    """How the layers are computed. Unset: tuned on a CPU, plain elsewhere."""
+    precision: Precision | None = None
+    """Of matrix products in float32. Unset: tensorfloat32 on a GPU, float32 elsewhere."""
+    max_parallel: int | None = None
+    """The most seeds to run together. Unset: one on a CPU, elsewhere as many as memory allows."""
+    checkpoint_seconds: float = 60.0
+    """The time between checkpoints."""
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+    def _check(self, rules: Mapping[str, OneOf | Range]) -> None:
+        """Applies `rules`, where None is allowed if it is the default, and checks these fields."""
+        for name, rule in rules.items():
+            if getattr(self, name) is not None or getattr(type(self), name) is not None:
+                self._set(name, rule.check(name, getattr(self, name)))
+        for name in ("data_dir", "out"):
+            if getattr(self, name) is not None:
+                self._set(name, Path(getattr(self, name)).expanduser())
+        if (side := vars(self)["image_size"]) and side % 4:
+            raise UserError(f"image_size is {side}; it must be a multiple of 4.")
+
+        seeds = tuple(Range(int, 0, 2**32 - 1).check("a seed", s) for s in as_tuple(self.seeds))
+        self._set("seeds", seeds)
+        if not seeds or len(set(seeds)) < len(seeds):
+            raise UserError(f"seeds is {list(seeds)}; give at least one seed, and each only once.")
+
+        self._set("operations", as_tuple(self.operations))
+        for operation in self.operations:
+            check_function("an operation", operation)
+            if not re.fullmatch(r"\w+", name_of(operation)):
+                raise UserError(
+                    f"An operation is called {name_of(operation)!r}, which cannot stand in a "
+                    "genotype; define it with `def`."
+                )
+
+    def _settings(self, ignored: Collection[str], off: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields as JSON values, but for `ignored` and those at their value in `off`."""
+        settings = {
+            name: _identify(value)
+            for name, value in vars(self).items()
+            if name not in ignored and value != off.get(name)
+        }
+        if self.operations:
+            named = zip(map(name_of, self.operations), settings["operations"], strict=True)
+            settings["operations"] = list(map(" = ".join, named))
+        return settings
+
+
+def _identify(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_identify, value))
+    return f"function {value.fingerprint}" if isinstance(value, Probed) else value

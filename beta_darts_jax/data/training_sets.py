@@ -1,0 +1,80 @@
+"""The images that a network is trained and then scored on."""
+
+import dataclasses
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from beta_darts_jax.data.catalogues import Catalogue, from_image_set, open_catalogue
+from beta_darts_jax.data.image_set import ImageSet, Preprocessing, Split
+from beta_darts_jax.data.sources import load_images, must_stream
+from beta_darts_jax.data.streaming import Batch, require_grain, stream_batches
+from beta_darts_jax.errors import UserError
+
+_STREAMED_SIDE = 32  # Of a folder's images, unless the recipe or the user names one.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrainingSets:
+    train: Catalogue
+    scored: Catalogue
+    """The test set, or images held out of the training set."""
+    shape: tuple[int, ...]
+    """Of one image, as the network sees it."""
+    resized_crop: bool
+    in_memory: tuple[ImageSet, ...] = ()
+    """Both sets, unless they are streamed."""
+
+    @classmethod
+    def open(
+        cls,
+        source: str,
+        data_dir: Path | None,
+        side: int | None,
+        resized_crop: bool,
+        holdout: float,
+    ) -> "TrainingSets":
+        """With a `holdout`, the test set is not even read."""
+        splits: list[Split] = ["train"] if holdout else ["train", "test"]
+        if resized_crop or must_stream(source):
+            require_grain()
+            both = [open_catalogue(source, data_dir, split) for split in splits]
+            if holdout:
+                both = list(map(both[0].subset, _hold_out(len(both[0]), holdout)))
+            side = side or _STREAMED_SIDE
+            return cls(both[0], both[1], (side, side, both[0].channels), resized_crop)
+
+        sets = [load_images(source, data_dir, split=split, image_size=side) for split in splits]
+        if holdout:
+            whole = sets[0]
+            sets = [
+                dataclasses.replace(whole, images=whole.images[part], labels=whole.labels[part])
+                for part in _hold_out(len(whole.labels), holdout)
+            ]
+        train, scored = map(from_image_set, sets)
+        return cls(train, scored, sets[0].images.shape[1:], False, tuple(sets))
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        """Always that of the training images."""
+        if self.in_memory:
+            return self.train.preprocessing
+        padding = 0 if self.resized_crop else self.shape[0] // 8
+        return dataclasses.replace(self.train.preprocessing, padding=padding)
+
+    def stream(self, first_step: int = 0, **settings: Any) -> Generator[Batch, None, None]:
+        cropping: dict[str, Any] = {"side": self.shape[0], "resized_crop": self.resized_crop}
+        return stream_batches(
+            self.train, self.scored, first_step=first_step, **cropping, **settings
+        )
+
+
+def _hold_out(count: int, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """The same two parts for every seed and every setting."""
+    held = round(count * share)
+    if not 1 <= held <= count - 2:
+        raise UserError(f"holdout {share} keeps {held} of {count:,} images out; choose another.")
+    order = np.random.RandomState(0).permutation(count)  # NumPy promises never to change it.
+    return np.sort(order[held:]), np.sort(order[:held])

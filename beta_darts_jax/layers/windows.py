@@ -1,0 +1,28 @@
+"""The square windows that convolutions and pools slide over an image."""
+
+import dataclasses
+import math
+from typing import Literal
+
+
+@dataclasses.dataclass(frozen=True)
+class Window:
+    """Padded by `margin` on every side, as in PyTorch. A window of size 1 changes nothing."""
+
+    kind: Literal["convolution", "max", "average"]
+    size: int
+    dilation: int = 1
+    stride: int = 1
+
+    @property
+    def margin(self) -> int:
+        return self.dilation * (self.size // 2)
+
+    @property
+    def offsets(self) -> range:
+        """Where the taps lie along one side, from the window's corner."""
+        return range(0, self.size * self.dilation, self.dilation)
+
+    def sides(self, height: int, width: int) -> tuple[int, int]:
+        """Those of the output."""
+        return math.ceil(height / self.stride), math.ceil(width / self.stride)

@@ -1,0 +1,73 @@
+"""Which genotypes a training is asked for: a given one, or those that a search found."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+from beta_darts_jax.config.functions import name_of
+from beta_darts_jax.config.shared import SAMPLE
+from beta_darts_jax.config.train import TrainConfig
+from beta_darts_jax.errors import UserError
+from beta_darts_jax.genotypes.spaces import Architecture, parse_genotype
+from beta_darts_jax.records.folders import RunFolder, SearchFolder
+from beta_darts_jax.records.results import RunResult, Status
+
+
+@dataclasses.dataclass(frozen=True)
+class Architectures:
+    search_seeds: dict[Architecture, tuple[int, ...]]
+    """The seeds that found each genotype; none for one that was given."""
+    data: str = SAMPLE
+    data_dir: Path | None = None
+    search: Path | None = None
+    diverged: tuple[int, ...] = ()
+    """The search's seeds that found none."""
+
+    @classmethod
+    def of(cls, config: TrainConfig) -> "Architectures":
+        own = [name_of(each) for each in config.operations]
+        # Unlike `Path`, `isdir` takes any text.
+        if not os.path.isdir(text := os.path.expanduser(config.architecture)):  # noqa: PTH111, PTH112
+            if config.derivation:
+                raise UserError("derivation chooses among a search's cells; drop it.")
+            return cls({parse_genotype(config.architecture, operations=own): ()})
+
+        folders = SearchFolder(Path(text)).runs()
+        if not folders:
+            raise UserError(
+                f"{text} holds no search. Give the --out of one or, in a comparison, one of the "
+                "folders inside it."
+            )
+        runs, found = [_ended(each, config) for each in folders], dict[Architecture, list[int]]()
+        for run in (run for run in runs if run.genotype):
+            genotype = parse_genotype(str(run.genotype), run.space, run.choices[0].options)
+            if missing := set(genotype.operations) - {*genotype.standard_operations, *own}:
+                name = min(missing)
+                raise UserError(
+                    f"Seed {run.seed} chose your {name}; add --operations FILE.py:{name}"
+                )
+            found.setdefault(genotype, []).append(run.seed)
+        if not found:
+            raise UserError(f"Every run in {text} diverged, so there is no cell to train.")
+        searched = folders[0].manifest()["starts"][-1]["config"]
+        return cls(
+            {genotype: tuple(seeds) for genotype, seeds in found.items()},
+            searched["data"],
+            searched["data_dir"] and Path(searched["data_dir"]),
+            Path(text),
+            tuple(run.seed for run in runs if not run.genotype),
+        )
+
+
+def _ended(folder: RunFolder, config: TrainConfig) -> RunResult:
+    tunings = folder.projections()
+    if tunings and not config.derivation:
+        raise UserError(
+            f"{folder.path} has two cells; choose with --derivation argmax, or perturbation for "
+            "that of DARTS+PT."
+        )
+    run = folder.read(max(tunings, default=0) if config.derivation == "perturbation" else None)
+    if run.status == Status.RUNNING:
+        what = "DARTS+PT" if run.projection else "The search"
+        raise UserError(f"{what} has not ended in {folder.path}; run `search` again to finish it.")
+    return run

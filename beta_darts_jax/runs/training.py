@@ -1,0 +1,109 @@
+"""Sets the driver to work on trainings, and loads what they leave."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from beta_darts_jax.config.checks import as_tuple
+from beta_darts_jax.config.functions import Function, name_of
+from beta_darts_jax.config.train import TrainConfig
+from beta_darts_jax.errors import UserError
+from beta_darts_jax.genotypes.spaces import parse_genotype
+from beta_darts_jax.progress import progress_bar
+from beta_darts_jax.records.trainings import TrainingFolder
+from beta_darts_jax.runs import environment
+from beta_darts_jax.runs.driver import Driver, Run, driver_for
+from beta_darts_jax.runs.training_plan import TrainingPlan, with_probed_operations
+from beta_darts_jax.training.model import Model, build_network
+from beta_darts_jax.training.program import Numbers, TrainingProgram
+
+
+def run_trainings(plans: Sequence[TrainingPlan]) -> None:
+    """Takes each seed of each plan to its result. The caller holds the folders' locks."""
+    if not any(plan.folder.runs() for plan in plans):
+        _check_scored_images(plans[0])
+    for plan in (plan for plan in plans if plan.to_train()):
+        for seed in plan.to_train():
+            description = {"kind": TrainingFolder.kind, "seed": seed}
+            plan.folder.run(seed).begin(
+                plan.identity, description, environment.describe(plan.config)
+            )
+        with training_driver(plan) as driver:
+            driver.run([training_run(plan, seed) for seed in plan.to_train()])
+
+
+def training_driver(plan: TrainingPlan) -> contextlib.AbstractContextManager[Driver]:
+    config, sets, settings = plan.config, plan.sets, plan.identity.settings
+    execution = {"form": environment.form_for(config), "remat": bool(config.remat)}
+    network = build_network(
+        plan.genotype, sets.train.classes, settings, operations=config.operations, **execution
+    )
+    names = "epochs", "schedule", "nesterov", "cutout", "color_jitter"
+    program = TrainingProgram(
+        network,
+        (len(sets.train), len(sets.scored)),
+        sets.shape,
+        sets.preprocessing,
+        is_streamed=not sets.in_memory,
+        batch_size=_batch_size(plan),
+        drops_paths=bool(config.drop_path),
+        **{name: settings[name] for name in names},
+    )
+    if sets.in_memory:
+        return driver_for(program, [(each.images, each.labels) for each in sets.in_memory], config)
+    size = program.batch_size
+    return driver_for(
+        program, (np.zeros((size, *sets.shape), np.uint8), np.zeros(size, np.int32)), config
+    )
+
+
+def training_run(plan: TrainingPlan, seed: int) -> Run:
+    epochs = plan.identity.settings["epochs"]
+    settings = {"seed": seed, "batch_size": _batch_size(plan), "epochs": epochs}
+    stream = None if plan.sets.in_memory else functools.partial(plan.sets.stream, **settings)
+    name = f"{plan.folder.path.name}, seed {seed}"
+    return Run(name, seed, Numbers.of(plan.config, seed), plan.folder.run(seed), stream=stream)
+
+
+def load_model(folder: Path | str, operations: Sequence[Function] = ()) -> Model:
+    """The trained network in one seed's folder, or in a training's folder with one seed.
+
+    Args:
+        operations: Those of your own that its genotype uses. A folder holds no code.
+    """
+    runs = TrainingFolder(Path(folder).expanduser()).runs()
+    if len(runs) != 1:
+        raise UserError(f"{folder} holds {len(runs)} training runs; give one seed-N folder.")
+    if not runs[0].has_result or runs[0].read().top1 is None:
+        raise UserError(f"The run in {folder} has diverged or not yet ended, so it has no model.")
+    settings, data = vars(runs[0].identity()).values()
+    recorded = settings.get("operations", [])
+    names = [each.partition(" = ")[0] for each in recorded]
+    genotype = parse_genotype(settings["genotype"], settings["space"], names)
+
+    given = {name_of(each): each for each in as_tuple(operations)}
+    config = TrainConfig(architecture=str(genotype), channels=settings["channels"])
+    config = with_probed_operations(config, genotype, tuple(given[n] for n in names if n in given))
+    if config.settings().get("operations", []) != recorded:
+        raise UserError(
+            f"This model needs the operations that it was trained with: {', '.join(names)}."
+        )
+    environment.cache_compilations()
+    network = build_network(genotype, data["classes"], settings, operations=config.operations)
+    return Model.of(network, runs[0].variables(), data)
+
+
+def _batch_size(plan: TrainingPlan) -> int:
+    return min(plan.identity.settings["batch_size"], len(plan.sets.train))
+
+
+def _check_scored_images(plan: TrainingPlan) -> None:
+    """Decodes them, so that a damaged one is named now and not after the last epoch."""
+    if not plan.sets.in_memory:
+        total = len(plan.sets.scored)
+        with progress_bar("Checking images", total=total, unit="image", delay=2) as bar:
+            for _, labels in plan.sets.stream(seed=0, batch_size=_batch_size(plan), epochs=0):
+                bar.update(int((labels >= 0).sum()))

@@ -1,0 +1,104 @@
+"""A training that has been checked and can start. It needs JAX only to try a user's operations."""
+
+import dataclasses
+import hashlib
+from typing import Any
+
+from beta_darts_jax.config.functions import name_of
+from beta_darts_jax.config.train import TrainConfig
+from beta_darts_jax.data.sources import must_stream
+from beta_darts_jax.data.training_sets import TrainingSets
+from beta_darts_jax.errors import UserError
+from beta_darts_jax.genotypes.sizes import Scale
+from beta_darts_jax.genotypes.spaces import Architecture
+from beta_darts_jax.records.folders import Identity
+from beta_darts_jax.records.trainings import TrainingFolder
+from beta_darts_jax.runs.architectures import Architectures
+from beta_darts_jax.runs.plan import DEFAULT_ROOT
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrainingPlan:
+    """That of one genotype."""
+
+    config: TrainConfig
+    """Resolved, with the operations that the genotype uses loaded."""
+    genotype: Architecture
+    origin: Architectures
+    sets: TrainingSets
+    identity: Identity
+    folder: TrainingFolder
+
+    @classmethod
+    def all_of(cls, config: TrainConfig) -> list["TrainingPlan"]:
+        """Raises for every mistake that can be known beforehand, and writes nothing."""
+        origin = Architectures.of(config)
+        data = config.data or origin.data
+        data_dir = config.data_dir or (origin.data_dir if data == origin.data else None)
+        first = next(iter(origin.search_seeds))
+        is_large = must_stream(data) or data.startswith("tfds:imagenet2012")
+        config = dataclasses.replace(config, data=data, data_dir=data_dir)
+        config = config.with_recipe(first.space, is_large)
+
+        cropping = config.image_size, bool(config.resized_crop)
+        sets = TrainingSets.open(data, data_dir, *cropping, config.holdout)
+        scale = next(each for each in first.scales.values() if each.stem == config.stem)
+        config = config.with_sizes(scale.channels, scale.layers, sets.shape[0])
+        return [cls._of(config, genotype, origin, sets) for genotype in origin.search_seeds]
+
+    @classmethod
+    def _of(
+        cls, config: TrainConfig, genotype: Architecture, origin: Architectures, sets: TrainingSets
+    ) -> "TrainingPlan":
+        used = tuple(each for each in config.operations if name_of(each) in genotype.operations)
+        config = with_probed_operations(config, genotype, used)
+        settings = {"space": genotype.space, "genotype": str(genotype)} | config.settings()
+        identity = Identity(settings, _data_record(sets))
+        name = f"train-{identity.digest()}"
+        if origin.search:
+            path = (config.out or origin.search) / name
+        else:
+            path = config.out or DEFAULT_ROOT / name
+        if config.out and config.out.is_file():
+            raise UserError(f"{config.out} is a file; give a folder as --out.")
+        TrainingFolder(path).check(identity)
+        return cls(config, genotype, origin, sets, identity, TrainingFolder(path))
+
+    @property
+    def scale(self) -> Scale:
+        channels, layers, stem = map(self.identity.settings.get, ("channels", "layers", "stem"))
+        sizes: Any = channels, layers, self.sets.train.classes, *self.sets.shape[::2], stem
+        return Scale(*sizes)
+
+    def to_train(self) -> list[int]:
+        return [seed for seed in self.config.seeds if not self.folder.run(seed).has_result]
+
+
+def with_probed_operations(
+    config: TrainConfig, genotype: Architecture, operations: tuple[Any, ...]
+) -> TrainConfig:
+    names = [*genotype.standard_operations, *map(name_of, operations)]
+    if len(set(names)) < len(names):
+        raise UserError(f"Two operations share a name in {', '.join(names)}.")
+    if operations:
+        from beta_darts_jax.bilevel.probes import probed_operations
+
+        operations = probed_operations(operations, config.channels or 1, _PROBED_SIDE)
+    return dataclasses.replace(config, operations=operations)
+
+
+_PROBED_SIDE = 32
+
+
+def _data_record(sets: TrainingSets) -> dict[str, Any]:
+    both = f"{sets.train.fingerprint} {sets.scored.fingerprint}"
+    return {
+        "name": sets.train.name,
+        "fingerprint": hashlib.sha256(both.encode()).hexdigest(),
+        "train_images": len(sets.train),
+        "scored_images": len(sets.scored),
+        "image_shape": sets.shape,
+        "classes": sets.train.classes,
+        "class_names": sets.train.class_names,
+        "preprocessing": dataclasses.asdict(sets.preprocessing),
+    }

@@ -1,0 +1,36 @@
+"""What supernets and stand-alone networks have in common."""
+
+import dataclasses
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from beta_darts_jax.errors import UserError
+from beta_darts_jax.layers.backend import LayerForm, default_form
+from beta_darts_jax.layers.operations import Operation
+
+
+class Classifier(nn.Module):
+    classes: int = 10
+    channels: int = 16
+    layers: int = 5
+    form: LayerForm = dataclasses.field(default_factory=default_form)
+    operations: tuple[Operation, ...] = ()
+    """The user's own."""
+    mixed_precision: bool = False
+    """Activations in bfloat16. Weights, statistics and logits keep their type."""
+    remat: bool = False
+    """Keep only each cell's inputs for the backward pass, and compute the rest again."""
+
+    @nn.nowrap
+    def activations(self, images: jax.Array) -> jax.Array:
+        """Normalised images, checked and in the type to compute with."""
+        if images.ndim != 4 or images.shape[1] % 4 or images.shape[2] % 4:
+            raise UserError(
+                f"Images have shape {images.shape}; give [batch, height, width, channels] "
+                "with sides that are multiples of 4."
+            )
+        if not jnp.issubdtype(images.dtype, jnp.floating):
+            raise UserError(f"Images have type {images.dtype}; call `normalize` on them first.")
+        return jnp.asarray(images, jnp.bfloat16 if self.mixed_precision else float)

@@ -1,0 +1,106 @@
+"""The supernet of the DARTS space (Liu et al., 2019): normal and reduction cells of 14 edges."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+
+from beta_darts_jax.choices import Path, Selection
+from beta_darts_jax.config.search import SearchConfig
+from beta_darts_jax.config.shared import Form
+from beta_darts_jax.genotypes.choice_group import ChoiceGroup
+from beta_darts_jax.genotypes.darts import EDGES, NODES, OPERATIONS, PARAMETER_FREE, Genotype
+from beta_darts_jax.layers.darts_edges import AUXILIARY_SKIP, Edges
+from beta_darts_jax.layers.edges import on_some_channels
+from beta_darts_jax.layers.normalization import Mode
+from beta_darts_jax.spaces.darts_skeleton import Cell, cifar_stem, classify, run_cells
+from beta_darts_jax.spaces.supernet import Supernet
+
+_KINDS = ("normal", "reduce")
+_ROWS = {node: tuple(EDGES.index((node, source)) for source in range(node)) for node in NODES}
+
+
+class MixedCell(Cell):
+    """Each node sums a mixed edge from every earlier state."""
+
+    searching: bool = True
+    options: tuple[str, ...] = ()
+    channel_groups: int = 1
+    auxiliary_skip: bool = False
+
+    @nn.nowrap
+    def nodes(self, states: list[jax.Array], mode: Mode, *arguments: Any) -> Sequence[jax.Array]:
+        (selection,), kind, nodes = arguments, _KINDS[self.reduces], dict(enumerate(states))
+        options, weights, runs = self.options, selection.weights[kind], None
+        if isinstance(selection, Path):
+            runs = jax.nn.one_hot(weights.argmax(1), len(options), dtype=bool)
+        elif self.auxiliary_skip:
+            options = (*options, AUXILIARY_SKIP)
+            weights = jnp.column_stack([weights, jnp.full(len(EDGES), selection.auxiliary_skip)])
+
+        for source in range(NODES[-1]):
+            x, stride = nodes[source], self.stride(source)
+            targets = [node for node in NODES if node > source]
+            rows = np.array([_ROWS[target][source] for target in targets])
+            edges = Edges(options, self.form, stride, self.operations, True, name=f"from_{source}")
+            part = x[..., : self.channels // self.channel_groups]
+            outputs = edges(part, weights[rows], mode, runs if runs is None else runs[rows])
+            if self.channel_groups > 1 and stride > 1:
+                x = nn.max_pool(x, (2, 2), (2, 2), "SAME")
+            for target, out in zip(targets, outputs, strict=True):
+                if self.channel_groups > 1:
+                    share = selection.weights[f"{kind}_node_{target}"][0, source]
+                    out = on_some_channels(out, x) * share.astype(x.dtype)
+                nodes[target] = nodes[target] + out if target in nodes else out
+        return [nodes[node] for node in NODES]
+
+
+class Darts(Supernet):
+    """The supernet: `layers` cells, of which those at a third and at two thirds are reductions."""
+
+    layers: int = 8
+    auxiliary_skip: bool = False
+
+    never_derived: ClassVar[tuple[str, ...]] = ("none",)
+    rival_rows: ClassVar[Mapping[str, tuple[int, ...]]] = {f"node {n}": _ROWS[n] for n in NODES[1:]}
+
+    @classmethod
+    def of(cls, config: SearchConfig, classes: int, form: Form) -> Self:
+        return super().of(config, classes, form).clone(auxiliary_skip=bool(config.auxiliary_skip))
+
+    @property
+    def choices(self) -> tuple[ChoiceGroup, ...]:
+        cells = (self.edge_choices(kind, EDGES, OPERATIONS, PARAMETER_FREE) for kind in _KINDS)
+        return *cells, *(g for kind in _KINDS for g in self.input_choices(f"{kind}_node", NODES))
+
+    @nn.compact
+    def __call__(self, images: jax.Array, selection: Selection, mode: Mode) -> jax.Array:
+        *_, x = run_cells(
+            *(self, cifar_stem(self, images, mode), mode, MixedCell, lambda _: (selection,)),
+            options=self.choices[0].options,
+            channel_groups=self.channel_groups,
+            auxiliary_skip=self.auxiliary_skip,
+        )
+        return classify(self, x)
+
+    @nn.nowrap
+    def derive(self, alpha: Mapping[str, ArrayLike]) -> str:
+        """Each node keeps the two edges whose best operation but `none` has the most weight."""
+        options = self.choices[0].options
+        beta = {name: softmax(np.asarray(rows, float), axis=1) for name, rows in alpha.items()}
+
+        def inputs(kind: str) -> tuple[tuple[str, int], ...]:
+            weights, kept = np.where(np.isin(options, self.never_derived), -1, beta[kind]), []
+            for node, rows in _ROWS.items():
+                edges = weights[list(rows)]
+                scores = edges.max(1) * np.ravel(beta.get(f"{kind}_node_{node}", 1))
+                best = np.argsort(-scores, stable=True)[:2]
+                kept += [(options[edges[source].argmax()], source) for source in best]
+            return tuple(kept)
+
+        return str(Genotype(inputs("normal"), NODES, inputs("reduce"), NODES))

@@ -1,0 +1,185 @@
+"""A whole training as the driver runs it: every epoch, and then one pass that scores."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax.traverse_util import flatten_dict
+
+from beta_darts_jax.config.train import Schedule, TrainConfig
+from beta_darts_jax.data.batches import crop_and_flip, key_for, normalize, reshuffled, slice_batch
+from beta_darts_jax.data.distortions import cut_out, jitter_colors
+from beta_darts_jax.data.image_set import Preprocessing
+from beta_darts_jax.records.results import Status, has_blown_up
+from beta_darts_jax.records.trainings import TrainedRun, TrainingEpoch
+from beta_darts_jax.spaces.network import DropPath, Network
+from beta_darts_jax.training.schedules import rate_share
+from beta_darts_jax.training.step import (
+    Batch,
+    Scores,
+    TrainState,
+    infer,
+    init_training,
+    score,
+    sgd,
+    train_step,
+)
+
+
+class Numbers(NamedTuple):
+    """One run's settings that change no shape. They are traced, so runs share a compilation."""
+
+    seed: Any
+    learning_rate: Any
+    warmup_epochs: Any
+    momentum: Any
+    weight_decay: Any
+    clip_norm: Any
+    label_smoothing: Any
+    auxiliary_weight: Any
+    drop_path: Any
+
+    @classmethod
+    def of(cls, config: TrainConfig, seed: int) -> "Numbers":
+        values = (np.asarray(getattr(config, name), float) for name in cls._fields[1:])
+        return cls(np.uint32(seed), *values)
+
+
+class ProgramState(NamedTuple):
+    training: TrainState
+    order: jax.Array
+    """Of this epoch's images, if they are in memory."""
+    metrics: dict[str, jax.Array]
+    """The numbers of `TrainingEpoch`, with an entry for every epoch."""
+    scores: Scores
+    """Sums over the scored images so far."""
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingProgram:
+    """Everything about a training that decides shapes.
+
+    Its data is both sets' images and labels or, if `is_streamed`, only the step's batch.
+    """
+
+    network: Network
+    counts: tuple[int, int]
+    """Of the training images and the scored ones."""
+    image_shape: tuple[int, ...]
+    preprocessing: Preprocessing
+    is_streamed: bool
+    epochs: int
+    batch_size: int
+    schedule: Schedule
+    nesterov: bool
+    drops_paths: bool
+    cutout: int
+    color_jitter: float
+
+    @property
+    def total_steps(self) -> int:
+        return self._training_steps + math.ceil(self.counts[1] / self.batch_size)
+
+    def rematerialized(self) -> "TrainingProgram":
+        return dataclasses.replace(self, network=self.network.clone(remat=True))
+
+    def init(self, numbers: Numbers, data: Any) -> ProgramState:
+        optimizer, key = self._optimizer(numbers, 0.0), key_for(numbers.seed, "init")
+        names = (field.name for field in dataclasses.fields(TrainingEpoch)[1:])
+        return ProgramState(
+            init_training(self.network, optimizer, key, self.image_shape),
+            jnp.arange(1 if self.is_streamed else self.counts[0]),
+            {name: jnp.zeros(self.epochs) for name in names},
+            Scores(jnp.zeros(()), jnp.zeros((), int), jnp.zeros((), int)),
+        )
+
+    def step(
+        self, state: ProgramState, index: jax.Array, numbers: Numbers, data: Any
+    ) -> tuple[ProgramState, jax.Array]:
+        """Takes step number `index`; returns the new state and the run's `Status`."""
+        state, is_sound = jax.lax.cond(
+            index < self._training_steps,
+            lambda: self._train(state, index, numbers, data),
+            lambda: self._score(state, index - self._training_steps, data),
+        )
+        is_last = index == self.total_steps - 1
+        ends = [Status.DIVERGED, Status.FINISHED]
+        return state, jnp.select([~is_sound, is_last], ends, Status.RUNNING)
+
+    def summarize(self, state: ProgramState, steps: int, status: Status, seed: int) -> TrainedRun:
+        """The history and outcome held in a state on the host."""
+        epochs = min(self.epochs, (steps - (status == Status.DIVERGED)) // self._steps_per_epoch)
+        history = tuple(
+            TrainingEpoch(epoch + 1, **{k: log[epoch].item() for k, log in state.metrics.items()})
+            for epoch in range(epochs)
+        )
+        if status != Status.FINISHED:
+            return TrainedRun(seed, status, history)
+        loss, top1, top5 = (total.item() / self.counts[1] for total in state.scores)
+        weights, batch_stats, _ = state.training
+        variables = flatten_dict({"params": weights, "batch_stats": batch_stats}, sep="/")
+        top5_percent = 100 * top5 if self.network.classes > 5 else None
+        return TrainedRun(seed, status, history, 100 * top1, top5_percent, loss, variables)
+
+    @property
+    def _steps_per_epoch(self) -> int:
+        return math.ceil(self.counts[0] / self.batch_size)
+
+    @property
+    def _training_steps(self) -> int:
+        return self.epochs * self._steps_per_epoch
+
+    def _optimizer(self, numbers: Numbers, rate: Any) -> optax.GradientTransformation:
+        return sgd(rate, numbers.momentum, self.nesterov, numbers.weight_decay, numbers.clip_norm)
+
+    def _train(
+        self, state: ProgramState, index: jax.Array, numbers: Numbers, data: Any
+    ) -> tuple[ProgramState, jax.Array]:
+        (epoch, position), order = jnp.divmod(index, self._steps_per_epoch), state.order
+        if not self.is_streamed:
+            order = reshuffled(order, numbers.seed, epoch, position)
+            data = slice_batch(order, position, self.batch_size, *data[0])
+        batch = self._augment(key_for(numbers.seed, "step", index), data)
+
+        share = rate_share(self.schedule, epoch, self.epochs, numbers.warmup_epochs)
+        rate, key = numbers.learning_rate * share, key_for(numbers.seed, "noise", index)
+        drop_path = DropPath(key, numbers.drop_path * epoch / self.epochs)
+        training, scores, norm = train_step(
+            *(self.network, self._optimizer(numbers, rate), state.training, batch),
+            drop_path if self.drops_paths else None,
+            numbers.auxiliary_weight,
+            numbers.label_smoothing,
+        )
+
+        gains = {
+            "train_loss": scores.cross_entropy / self.counts[0],
+            "train_accuracy": scores.top1 / self.counts[0],
+            "gradient_norm": norm / self._steps_per_epoch,
+        }
+        metrics = {name: state.metrics[name].at[epoch].add(gain) for name, gain in gains.items()}
+        metrics["learning_rate"] = state.metrics["learning_rate"].at[epoch].set(rate)
+        blown_up = has_blown_up(metrics["train_loss"][epoch], self.network.classes)
+        is_sound = jnp.isfinite(scores.cross_entropy + norm) & ~blown_up
+        return ProgramState(training, order, metrics, state.scores), is_sound
+
+    def _augment(self, key: jax.Array, batch: Batch) -> Batch:
+        crop_key, color_key, cutout_key = jax.random.split(key, 3)
+        images = crop_and_flip(crop_key, batch[0], self.preprocessing)
+        if self.color_jitter:
+            images = 255 * jitter_colors(color_key, images / 255, self.color_jitter)
+        images = normalize(images, self.preprocessing)
+        return cut_out(cutout_key, images, self.cutout) if self.cutout else images, batch[1]
+
+    def _score(
+        self, state: ProgramState, position: jax.Array, data: Any
+    ) -> tuple[ProgramState, jax.Array]:
+        if not self.is_streamed:
+            data = slice_batch(jnp.arange(self.counts[1]), position, self.batch_size, *data[1])
+        (images, labels), (weights, batch_stats, _) = data, state.training
+        logits = infer(self.network, weights, batch_stats, normalize(images, self.preprocessing))
+        scores = optax.tree.add(state.scores, score(logits, labels))
+        return state._replace(scores=scores), jnp.isfinite(scores.cross_entropy)
