@@ -17,6 +17,7 @@ from beta_darts_jax.progress import note
 from beta_darts_jax.records.comparisons import Listed, Listing
 from beta_darts_jax.reports.comparison import Comparison
 from beta_darts_jax.reports.results import SearchResult
+from beta_darts_jax.reports.sizes import network_size
 from beta_darts_jax.reports.training import TrainedGenotype, TrainingResult
 from beta_darts_jax.runs.plan import DEFAULT_ROOT, Plan
 from beta_darts_jax.runs.training_plan import TrainingPlan
@@ -103,7 +104,7 @@ def train(what: TrainConfig | Path | str, /, **changes: Any) -> TrainingResult:
         TrainedGenotype(
             str(plan.genotype),
             plan.origin.search_seeds[plan.genotype],
-            plan.genotype.size(plan.scale),
+            network_size(plan.genotype, plan.scale),
             plan.folder.path,
             tuple(plan.folder.run(seed).read() for seed in plan.config.seeds),
         )

@@ -1,16 +1,19 @@
 """The operations of the DARTS space, for all the edges that leave one node at once."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import block_diag
 
 from beta_darts_jax.layers.backend import LayerForm
-from beta_darts_jax.layers.convolution import convolve, uniform_by_fan_in
+from beta_darts_jax.layers.convolution import convolve
 from beta_darts_jax.layers.cpu.fused_fan import StageArrays, fused_fan
 from beta_darts_jax.layers.normalization import BatchNorm, Mode
 from beta_darts_jax.layers.pooling import pool
@@ -48,8 +51,14 @@ class Stage(nn.Module):
     """Each of this many groups of inputs makes its own group of outputs."""
 
     def setup(self) -> None:
-        self.depthwise = self._depthwise() if self._convolves and self.window.size > 1 else None
-        self.pointwise: Any = self._pointwise() if self._convolves else None
+        size, edges, is_spatial = self.window.size, self.edges, self.window.size > 1
+        self.depthwise: Any = None
+        if self._convolves and is_spatial:
+            self.depthwise = self._kernel("depthwise", edges, size, size, self.inputs)
+        if self._convolves:
+            self.pointwise = self._kernel(
+                "pointwise", edges, self.inputs // self.blocks, self.outputs
+            )
         self.norm = BatchNorm(self._copies * self.outputs, self.affine) if self.normalizes else None
 
     def __call__(self, x: jax.Array, mode: Mode, ran: jax.Array | None) -> jax.Array:
@@ -88,16 +97,10 @@ class Stage(nn.Module):
     def _copies(self) -> int:
         return self.edges if self._convolves else 1
 
-    def _depthwise(self) -> jax.Array:
-        size = self.window.size
-        shape = self.edges, size, size, self.inputs
-        return self.param("depthwise", uniform_by_fan_in, shape, size**2)
-
-    def _pointwise(self) -> jax.Array:
-        inputs = self.inputs // self.blocks
-        return self.param(
-            "pointwise", uniform_by_fan_in, (self.edges, inputs, self.outputs), inputs
-        )
+    def _kernel(self, name: str, *shape: int) -> jax.Array:
+        """Holds the bound 1/√fan_in, until `draw_kernels`."""
+        bound = 1 / math.sqrt(math.prod(shape[1:-1]))
+        return self.param(name, nn.initializers.constant(bound), shape, float)
 
     def _matrices(self) -> jax.Array:
         if self.blocks == 1:
@@ -164,6 +167,19 @@ class Fan(nn.Module):
             Stage(window, *settings, 1 + is_factorized, name=f"{name}_{depth}")
             for depth, window in enumerate(windows)
         ]
+
+
+def draw_kernels(network: nn.Module) -> None:
+    """Ends a network's initialisation: makes its fans' kernels uniform within their bounds.
+
+    XLA takes a minute to compile a draw for each of hundreds of kernels, so this is one draw.
+    """
+    weights = flatten_dict(network.variables["params"])
+    bounds = {path: each for path, each in weights.items() if path[-2][:-2] in WINDOWS}
+    flat, unravel = ravel_pytree(bounds)
+    noise = unravel(jax.random.uniform(network.make_rng("params"), flat.shape, flat.dtype, -1))
+    for name, tree in unflatten_dict(weights | jax.tree.map(jnp.multiply, bounds, noise)).items():
+        network.put_variable("params", name, tree)
 
 
 def _diagonal_pairs(x: jax.Array) -> jax.Array:

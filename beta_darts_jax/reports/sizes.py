@@ -26,7 +26,7 @@ class Network:
 
 def networks(cell: Architecture, scales: Mapping[str, Scale] | None = None) -> dict[str, Network]:
     """By default at the scales that papers report."""
-    return {name: _network(cell, scale) for name, scale in (scales or cell.scales).items()}
+    return {name: network_size(cell, scale) for name, scale in (scales or cell.scales).items()}
 
 
 def networks_json(cell: Architecture) -> dict[str, Any]:
@@ -79,7 +79,7 @@ def describe_scales(kind: type[Architecture]) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def _network(cell: Architecture, scale: Scale) -> Network:
+def network_size(cell: Architecture, scale: Scale) -> Network:
     if (size := cell.size(scale)) is None:
         return Network(scale, None, None, False)
     is_over = scale.is_mobile_setting and size.madds > MOBILE_LIMIT

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from beta_darts_jax.config.shared import SAMPLE
-from beta_darts_jax.genotypes.sizes import MOBILE_LIMIT, Size
 from beta_darts_jax.records.folders import Identity
 from beta_darts_jax.records.results import Status
 from beta_darts_jax.records.trainings import TrainedRun
 from beta_darts_jax.reports.sheets import Sheet, Spread
+from beta_darts_jax.reports.sizes import Network, size_remarks
 
 _SCORES = ("top1", "top5")
 
@@ -22,7 +22,7 @@ class TrainedGenotype:
     genotype: str
     search_seeds: tuple[int, ...]
     """Those that found it, if it comes from a search."""
-    size: Size | None
+    network: Network
     folder: Path
     runs: tuple[TrainedRun, ...]
 
@@ -57,7 +57,7 @@ class TrainingResult:
             {
                 "genotype": each.genotype,
                 "search_seeds": each.search_seeds,
-                **(record(each.size) or {"parameters": None, "madds": None}),
+                "network": record(each.network),
                 **{score: record(each.accuracy(score)) for score in _SCORES},
                 "folder": str(each.folder),
             }
@@ -89,15 +89,14 @@ class TrainingResult:
         return f"{name}: {data['train_images']:,} images at {height}×{width}"
 
     def _describe(self, trained: TrainedGenotype) -> str:
-        settings, size = self.identity.settings, trained.size
+        settings, size = self.identity.settings, trained.network
         text = f"{settings['channels']} channels, {settings['layers']} layers"
         if trained.search_seeds:
             text = f"Found by search {_seeds(trained.search_seeds)}; {text}"
-        if size:
+        if size.madds:
             text += f": {size.parameters:,} parameters and {size.madds / 1e6:,.1f}M MAdds"
-            if settings["stem"] == "imagenet" and size.madds > MOBILE_LIMIT:
-                text += f", over the mobile limit of {MOBILE_LIMIT // 10**6}M"
-        lines = [trained.genotype, textwrap.fill(f"{text}.", 100)]
+        remarks = size_remarks({self.identity.data["name"]: size})
+        lines = [trained.genotype, textwrap.fill(" ".join([f"{text}.", *remarks]), 100)]
         lines += [
             f"Training seed {run.seed} diverged after {len(run.history)} epochs and has no "
             "accuracy; a lower --learning-rate may help."

@@ -81,12 +81,10 @@ class DartsNetwork(Network):
         edges = max(len(self.genotype.normal), len(self.genotype.reduce))
         factors = drop_path.factors(self.layers, edges, len(images)) if drop_path else None
         inputs = _STEMS[self.stem](self, images, mode)
-        outputs = list(
-            run_cells(
-                *(self, inputs, mode, FixedCell),
-                lambda number: (None if factors is None else factors[number],),
-                genotype=self.genotype,
-            )
+        outputs = run_cells(
+            *(self, inputs, mode, FixedCell),
+            lambda number: (None if factors is None else factors[number],),
+            genotype=self.genotype,
         )
         auxiliary = None
         if self.auxiliary_head and (mode.training or self.is_initializing()):

@@ -1,7 +1,7 @@
 """What the DARTS space's supernet and networks share: stems, the cells' frame and their order."""
 
 import abc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from beta_darts_jax.genotypes.darts import reductions
 from beta_darts_jax.layers.backend import LayerForm
 from beta_darts_jax.layers.convolution import Conv, Dense
-from beta_darts_jax.layers.fans import Fan
+from beta_darts_jax.layers.fans import Fan, draw_kernels
 from beta_darts_jax.layers.normalization import BatchNorm, Mode
 from beta_darts_jax.layers.operations import Operation, ReluConvNorm
 from beta_darts_jax.spaces.classifier import Classifier
@@ -63,15 +63,19 @@ def imagenet_stem(net: Classifier, images: jax.Array, mode: Mode) -> Inputs:
 def run_cells(
     net: Classifier, inputs: Inputs, mode: Mode, kind: Callable[..., Cell],
     arguments: Callable[[int], tuple[Any, ...]], **settings: Any,
-) -> Iterator[jax.Array]:  # fmt: skip
+) -> list[jax.Array]:  # fmt: skip
     """Each cell's output. `arguments(number)` go to its `nodes`."""
     channels, kind = net.channels, nn.remat(kind) if net.remat else kind
+    outputs = []
     for number in range(net.layers):
         reduces = number in reductions(net.layers)
         channels *= 1 + reduces
         cell = kind(channels, reduces, net.form, net.operations, **settings, name=f"cell_{number}")
         inputs = inputs[1], cell(inputs, mode, *arguments(number))
-        yield inputs[1]
+        outputs.append(inputs[1])
+    if net.is_initializing():
+        draw_kernels(net)
+    return outputs
 
 
 def classify(net: Classifier, x: jax.Array) -> jax.Array:

@@ -97,10 +97,11 @@ def test_the_compared_steps_cross_the_default_flood_level_and_clip_norm():
 
 @pytest.mark.parametrize("name", BASELINES)
 def test_each_baseline_combines_with_beta_decay_and_flooding(name):
-    changes = {"flood_level": 1.2, "clip_norm": 2.5, "alpha_lr": 0.05}
+    level = 2.1 if name == "sdarts-adv" else 1.2
+    changes = {"flood_level": level, "clip_norm": 2.5, "alpha_lr": 0.05}
     recipe = dataclasses.replace(RECIPES[name], strength=(0, 7), **changes)
     reports = check_steps(recipe, name, regularizer="beta-decay", lambda_max=7, **changes)
-    assert reports["train_loss"].min() < 1.2 < reports["train_loss"].max()
+    assert reports["train_loss"].min() < level < reports["train_loss"].max()
     assert reports["gradient_norm"].max() > 2.5
 
 

@@ -5,8 +5,9 @@ import pytest
 
 from beta_darts_jax import SearchConfig, UserError
 from beta_darts_jax.config.methods import METHODS
-from beta_darts_jax.config.search import SPACE_NAMES
-from beta_darts_jax.spaces import SPACES
+from beta_darts_jax.config.spaces import SPACES
+from beta_darts_jax.genotypes.spaces import GENOTYPES
+from beta_darts_jax.spaces import NETWORKS, SUPERNETS
 
 
 def resolved(classes=10, **settings):
@@ -70,13 +71,29 @@ def test_numbers_of_other_types_give_the_same_config():
 
 
 def test_every_named_space_exists():
-    assert set(SPACE_NAMES) == set(SPACES)
+    assert set(SPACES) == set(SUPERNETS) == set(NETWORKS) == set(GENOTYPES)
+
+
+@pytest.mark.parametrize(("classes", "strength"), [(10, 0.5), (100, 5)])
+def test_the_darts_space_has_its_own_defaults(classes, strength):
+    config = SearchConfig(space="darts").resolved(1.0, np.log(classes), classes)
+    assert (config.layers, config.epochs, config.lambda_max) == (8, 50, strength)
+    assert (config.clip_mixture, config.flood_level) == (False, 1.0)
+
+
+def test_candidates_are_a_set_and_all_of_them_are_the_default():
+    config = SearchConfig(space="darts", candidates=["sep_conv_3x3", "none", "none"])
+    assert config.candidates == ("none", "sep_conv_3x3")
+    assert SearchConfig(candidates=SPACES["nasbench201"].operations[::-1]) == SearchConfig()
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"method": "beta_darts"}, "did you mean beta-darts"),
+        ({"space": "darts", "layers": 2}, "needs 3"),
+        ({"space": "darts", "candidates": ["none"]}, "nothing to choose"),
+        ({"candidates": ["none", "sep_conv_3x3"]}, "a candidate is 'sep_conv_3x3'"),
         ({"method": "gdas", "perturbation": "random"}, "needs a mixture"),
         ({"method": "gdas", "derivation": "perturbation"}, "needs a mixture"),
         ({"method": "darts-minus", "relaxation": "hard-gumbel"}, "needs a mixture"),

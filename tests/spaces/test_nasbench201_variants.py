@@ -64,7 +64,7 @@ def test_pc_darts_has_narrow_operations_and_one_logit_for_each_edge():
     state = jax.eval_shape(init, jax.random.key(0), np.zeros((2, 8, 8, 3)))
 
     shapes = {name: rows.shape for name, rows in state.alpha.items()}
-    assert shapes == {"cell": (6, 5), "node_1": (1, 1), "node_2": (1, 2), "node_3": (1, 3)}
+    assert shapes == {"cell": (6, 5), "node_2": (1, 2), "node_3": (1, 3)}
     assert [group.name for group in supernet.choices if group.primary] == ["cell"]
     edge = state.weights["stage_2"]["edge_3_from_1"]
     assert edge["nor_conv_3x3"]["conv"]["kernel"].shape == (1, 3, 3, 4, 4)

@@ -34,12 +34,15 @@ from beta_darts_jax.layers.cpu.tracing import (
     Value,
     grid,
     if_positive,
+    lanes,
     loop,
     rsqrt,
     where_greater,
 )
 from beta_darts_jax.layers.normalization import EPSILON
 from beta_darts_jax.layers.windows import Window
+
+_BAND_PIXELS = 64  # Of a product that sums over pixels, so that both sides stay in the cache.
 
 
 class Features(NamedTuple):
@@ -217,8 +220,9 @@ def unconvolve(
                     depthwise.convolve(part, window, active[0], spatial[edge], middle)
                     images = active[0], middle_gradient[1]
                     depthwise.add_kernel_gradient(part, window, *images, sides, own[1])
-                operands = middle.flat(), y_gradient.flat(), own[0]
-                matmul(part, *operands, x_shape[-1], count, accumulate=True)
+                for band in lanes(count, _BAND_PIXELS):
+                    left, right = (each.flat().shifted(band) for each in (middle, y_gradient))
+                    matmul(part, left, right, own[0], x_shape[-1], band.width, accumulate=True)
             if x.moments:
                 _project(part, x, edge, n, image_sums[edge, n, 0], through_relu)
         if not x.moments:

@@ -1,6 +1,7 @@
 """The edges that leave one node, as one differentiable operation on the CPU."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +15,7 @@ from beta_darts_jax.layers.pooling import window_shares
 from beta_darts_jax.layers.windows import Window
 
 launch = functools.partial(launching.launch, any_length=True)
+_BAND_VALUES = 2**14
 
 Chains = tuple[tuple[Window, ...], ...]
 """Each is one pool, or convolutions in a row."""
@@ -32,7 +34,6 @@ class StageArrays(NamedTuple):
     bias: Any = None
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def fused_fan(
     chains: Chains,
     training: bool,
@@ -53,6 +54,20 @@ def fused_fan(
         runs: Of the same shape: 1 for a chain to compute, and 0 for one to leave out.
         shares: Each image's share in the batch statistics.
     """
+    if any(window.size > 1 for windows in chains for window in windows):
+        return _fan(chains, training, x, arrays, weights, runs, shares)
+    # No pixel needs its neighbours, so bands that fit in the cache can pass for images.
+    batch, height, width, channels = x.shape
+    bands = math.gcd(height, 1 << (height * width * channels // _BAND_VALUES).bit_length())
+    x, shares = x.reshape(batch * bands, -1, width, channels), shares.repeat(bands) / bands
+    out, moments = _fan(chains, training, x, arrays, weights, runs, shares)
+    return out.reshape(len(out), batch, height, width, -1), moments
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _fan(
+    chains: Chains, training: bool, x: Any, arrays: Any, weights: Any, runs: Any, shares: Any
+) -> tuple[jax.Array, Any]:
     return _forward(chains, training, x, arrays, weights, runs, shares)[:2]
 
 
@@ -173,7 +188,7 @@ def _pull_stage(
     return Upstream(x_gradient, x_sums), dict(zip(wanted, found[::2], strict=True))
 
 
-fused_fan.defvjp(
+_fan.defvjp(
     _forward_rule,
     lambda chains, training, residuals, pair: _backward(chains, training, residuals, pair[0]),
     symbolic_zeros=True,

@@ -56,7 +56,7 @@ def launch(
     name, scratch_bytes = _register(signature)
     results.append(jax.ShapeDtypeStruct((scratch_bytes,), np.uint8))
     call = jax.ffi.ffi_call(name, results, vmap_method="sequential")
-    return structure.unflatten(call(*arrays)[:-1])
+    return jax.tree.unflatten(structure, call(*arrays)[:-1])
 
 
 def like(array: Any, shape: tuple[int, ...] | None = None) -> jax.ShapeDtypeStruct:
