@@ -25,6 +25,7 @@ from .data.batches import normalize as normalize
 from .data.image_set import ImageSet as ImageSet
 from .data.sources import load_images as load_images
 from .errors import UserError as UserError
+from .genotypes.sizes import Scale as Scale
 from .genotypes.spaces import parse_genotype as parse_genotype
 from .records.results import RunResult as RunResult
 from .records.results import Status as Status
@@ -33,6 +34,7 @@ from .reports.diagnostics import diagnostics as diagnostics
 from .reports.page import report as report
 from .reports.results import LookupResult as LookupResult
 from .reports.results import SearchResult as SearchResult
+from .reports.results import SizeResult as SizeResult
 from .reports.results import lookup as lookup
 from .reports.training import TrainingResult as TrainingResult
 from .runs.training import load_model as load_model

@@ -4,6 +4,8 @@ import sys
 import jax
 import pytest
 
+from beta_darts_jax.runs.driver import Driver
+
 # Several tests ask for equal bits, and several start a second process on the same device.
 os.environ.setdefault("XLA_FLAGS", "--xla_gpu_deterministic_ops=true")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -60,6 +62,28 @@ def tiny_arguments(tiny):
 @pytest.fixture(scope="session")
 def program_command():
     return [sys.executable, "-m", "beta_darts_jax"]
+
+
+@pytest.fixture
+def interrupt_at():
+    """Makes the driver stop, as on Ctrl-C, once its runs have taken `last` steps."""
+
+    def install(monkeypatch, last):
+        prepare = Driver.prepare
+
+        def stopping_early(self, group, lanes):
+            states, take_steps = prepare(self, group, lanes)
+
+            def take(states, first, stop):
+                if first >= last:
+                    raise KeyboardInterrupt
+                return take_steps(states, first, min(stop, last))
+
+            return states, take
+
+        monkeypatch.setattr(Driver, "prepare", stopping_early)
+
+    return install
 
 
 @pytest.fixture

@@ -36,6 +36,14 @@ def test_the_python_page_runs(tmp_path, monkeypatch, capsys):
     assert scope["result"].runs[1].genotype in capsys.readouterr().out
 
 
+def test_the_pages_on_training_and_genotypes_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    scope = {}
+    for block in python_blocks("docs/genotypes.md") + python_blocks("docs/train.md"):
+        exec(block, scope)
+    assert scope["logits"].shape == (500, 10) and "top-1" in capsys.readouterr().out
+
+
 def test_the_page_on_comparing_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(*python_blocks("docs/compare.md"), {})
@@ -62,8 +70,9 @@ def test_the_extensions_run_from_a_file_and_from_python(tmp_path, monkeypatch, c
 
 def test_every_setting_method_and_public_name_is_documented():
     options = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
-    for field in dataclasses.fields(bd.CompareConfig):
-        assert re.search(rf"--{field.name.replace('_', '-')}[` ]", options)
+    for field in dataclasses.fields(bd.CompareConfig) + dataclasses.fields(bd.TrainConfig):
+        option = rf"--{field.name.replace('_', '-')}[` ]"
+        assert field.name == "architecture" or re.search(option, options)
     for method in METHODS:
         assert f"`{method}`" in options
     reference = (ROOT / "docs" / "python.md").read_text("utf-8")

@@ -10,6 +10,7 @@ from beta_darts_jax.config.checks import OneOf, as_tuple, hint
 from beta_darts_jax.config.methods import Settings, without_effect
 from beta_darts_jax.config.search import SearchConfig, describe, parse_setting
 from beta_darts_jax.config.shared import EXECUTION
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.errors import UserError
 
 Metric = Literal["cifar10_valid", "cifar100_valid", "imagenet16_valid"]
@@ -45,8 +46,8 @@ class CompareConfig(SearchConfig):
     """Settings to try in every combination, each as lambda_max=0,5,50"""
     baseline: str | None = None
     """The method that the others are paired with. Unset: beta-darts++, or else the first."""
-    control: bool = True
-    """Also run the baseline on shuffled labels."""
+    control: bool | None = None
+    """Also run the baseline on shuffled labels. Unset: if the space has a benchmark."""
     metric: Metric = "cifar10_valid"
     """The benchmark's column that differences are taken in."""
     seeds: tuple[int, ...] = (0, 1, 2)
@@ -60,7 +61,8 @@ class CompareConfig(SearchConfig):
     def variants(self) -> list[Variant]:
         """Every method at every setting, and the controls."""
         methods, axes = self._methods(), self._axes()
-        count = (len(methods) + self.control) * math.prod(map(len, axes.values()))
+        controlled = SPACES[self.space].has_benchmark if self.control is None else self.control
+        count = (len(methods) + controlled) * math.prod(map(len, axes.values()))
         if count > MAX_SEARCHES:
             raise UserError(f"The grid has {count:,} searches; the limit is {MAX_SEARCHES}.")
         points = [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())]
@@ -70,7 +72,7 @@ class CompareConfig(SearchConfig):
         first = self._variant(baseline, points[0])
         for point in points:
             reference, control = self._variant(baseline, point), None
-            if self.control and not reference.config.shuffle_labels:
+            if controlled and not reference.config.shuffle_labels:
                 shuffled = dataclasses.replace(reference.config, shuffle_labels=True)
                 control = Variant(f"{reference.label}, shuffled labels", shuffled)
             for method in methods:

@@ -10,6 +10,7 @@ class Space:
     operations: tuple[str, ...]
     """In the order of α's columns."""
     parameter_free: tuple[str, ...]
+    has_benchmark: bool
     layers: int
     fewest_layers: int
     epochs: int
@@ -29,6 +30,7 @@ SPACES = {
     "nasbench201": Space(
         operations=("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3"),
         parameter_free=("none", "skip_connect", "avg_pool_3x3"),
+        has_benchmark=True,
         layers=5,
         fewest_layers=1,
         epochs=100,
@@ -41,6 +43,7 @@ SPACES = {
     "darts": Space(
         operations=(*_DARTS_FREE, "sep_conv_3x3", "sep_conv_5x5", "dil_conv_3x3", "dil_conv_5x5"),
         parameter_free=_DARTS_FREE,
+        has_benchmark=False,
         layers=8,
         fewest_layers=3,
         epochs=50,

@@ -22,7 +22,7 @@ class TrainingSets:
     scored: Catalogue
     """The test set, or images held out of the training set."""
     shape: tuple[int, ...]
-    """Of one image, as the network sees it."""
+    """Of one image as the network sees it, which is square."""
     resized_crop: bool
     in_memory: tuple[ImageSet, ...] = ()
     """Both sets, unless they are streamed."""
@@ -47,6 +47,7 @@ class TrainingSets:
             return cls(both[0], both[1], (side, side, both[0].channels), resized_crop)
 
         sets = [load_images(source, data_dir, split=split, image_size=side) for split in splits]
+        sets = [each.resized(max(sets[0].images.shape[1:3])) for each in sets]
         if holdout:
             whole = sets[0]
             sets = [

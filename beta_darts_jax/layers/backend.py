@@ -27,6 +27,12 @@ def default_precision() -> Precision:
     return "tensorfloat32" if jax.default_backend() == "gpu" else "float32"
 
 
+def compiler_options() -> dict[str, Any]:
+    """XLA:CPU would drop the barriers around a rematerialised cell, and so undo it."""
+    on_cpu = jax.default_backend() == "cpu"
+    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if on_cpu else {}
+
+
 def runs_take_turns() -> bool:
     """Whether batched runs are computed one after another.
 

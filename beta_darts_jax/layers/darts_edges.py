@@ -6,13 +6,11 @@ import jax.numpy as jnp
 
 from beta_darts_jax.config.functions import name_of
 from beta_darts_jax.layers.backend import LayerForm
-from beta_darts_jax.layers.fans import Fan
+from beta_darts_jax.layers.fans import AUXILIARY_SKIP, Fan
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.layers.operations import Operation, UserOperation
 from beta_darts_jax.layers.pooling import pool
 from beta_darts_jax.layers.windows import Window
-
-AUXILIARY_SKIP = "auxiliary_skip"
 
 
 class Edges(nn.Module):
@@ -44,8 +42,7 @@ class Edges(nn.Module):
             )
 
         if together := [name for name in self.options if name not in apart]:
-            operations = ["skip_connect" if name in skips else name for name in together]
-            run_fan("fan", together, operations, self.stride)
+            run_fan("fan", together, together, self.stride)
         for name in skips if self.stride > 1 else ():
             run_fan(name, [name], ["factorized_reduce"], 1)
         for name in (name for name in own if name in self.options):

@@ -20,6 +20,7 @@ from beta_darts_jax.layers.pooling import pool
 from beta_darts_jax.layers.windows import Window
 
 IDENTITY, POINTWISE = Window("average", 1), Window("convolution", 1)
+AUXILIARY_SKIP = "auxiliary_skip"
 WINDOWS = {
     "max_pool_3x3": (Window("max", 3),),
     "avg_pool_3x3": (Window("average", 3),),
@@ -29,6 +30,7 @@ WINDOWS = {
     "dil_conv_3x3": (Window("convolution", 3, dilation=2),),
     "dil_conv_5x5": (Window("convolution", 5, dilation=2),),
     # These are no candidates.
+    AUXILIARY_SKIP: (IDENTITY,),
     "conv_1x1": (POINTWISE,),
     "factorized_reduce": (POINTWISE,),
 }

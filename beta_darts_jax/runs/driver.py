@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from beta_darts_jax.config.shared import RunConfig
 from beta_darts_jax.errors import UserError
-from beta_darts_jax.layers.backend import runs_take_turns
+from beta_darts_jax.layers.backend import compiler_options, runs_take_turns
 from beta_darts_jax.progress import note, progress_bar
 from beta_darts_jax.records.folders import Folder
 from beta_darts_jax.records.results import Status
@@ -171,7 +171,7 @@ class Driver:
                 lowered = start.lower(self.program, run.numbers, self.data)
                 self._compiled["start"] = pool.submit(lowered.compile)
             if lanes not in self._compiled:
-                self._compiled[lanes] = self._lower(run, lanes).compile()
+                self._compiled[lanes] = self._lower(run, lanes).compile(compiler_options())
         return self._compiled["start"], self._compiled[lanes]
 
     def _lower(self, run: Run, lanes: int) -> jax.stages.Lowered:

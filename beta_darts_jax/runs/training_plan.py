@@ -16,6 +16,8 @@ from beta_darts_jax.records.trainings import TrainingFolder
 from beta_darts_jax.runs.architectures import Architectures
 from beta_darts_jax.runs.plan import DEFAULT_ROOT
 
+_PROBED_SIDE = 32
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainingPlan:
@@ -85,9 +87,6 @@ def with_probed_operations(
 
         operations = probed_operations(operations, config.channels or 1, _PROBED_SIDE)
     return dataclasses.replace(config, operations=operations)
-
-
-_PROBED_SIDE = 32
 
 
 def _data_record(sets: TrainingSets) -> dict[str, Any]:

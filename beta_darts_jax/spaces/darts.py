@@ -15,8 +15,9 @@ from beta_darts_jax.config.search import SearchConfig
 from beta_darts_jax.config.shared import Form
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 from beta_darts_jax.genotypes.darts import EDGES, NODES, OPERATIONS, PARAMETER_FREE, Genotype
-from beta_darts_jax.layers.darts_edges import AUXILIARY_SKIP, Edges
+from beta_darts_jax.layers.darts_edges import Edges
 from beta_darts_jax.layers.edges import on_some_channels
+from beta_darts_jax.layers.fans import AUXILIARY_SKIP
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.spaces.darts_skeleton import Cell, cifar_stem, classify, run_cells
 from beta_darts_jax.spaces.supernet import Supernet

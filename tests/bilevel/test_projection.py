@@ -70,8 +70,7 @@ def test_each_row_keeps_the_option_that_is_missed_most_with_tuning_in_between():
 
 
 def test_among_equal_accuracies_the_highest_loss_decides():
-    ties = 0
-    for seed in range(6):
+    for seed in range(100):
         searched, _, projection = search_and_project(seed)
         decision, epoch = projection.decisions[0], oracle.Epoch(oracle.Recipe(skip=(1, 0)), 9)
         state, row = oracle.State.of(searched.search), "xyz".index(decision.row)
@@ -80,8 +79,9 @@ def test_among_equal_accuracies_the_highest_loss_decides():
         accuracies = np.round(list(decision.accuracies.values()), 9)
         worst = np.flatnonzero(accuracies == accuracies.min())
         assert decision.option == "abcd"[worst[losses[worst].argmax()]]
-        ties += decision.option != "abcd"[worst[0]]
-    assert ties
+        if decision.option != "abcd"[worst[0]]:
+            return
+    pytest.fail("no seed had a tie that the loss had to decide")
 
 
 def test_every_row_is_decided_once_in_an_order_that_depends_on_the_seed():

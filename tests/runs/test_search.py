@@ -60,22 +60,6 @@ def checkpoint(folder, seed):
         return checkpointer.load()
 
 
-def interrupt_at(monkeypatch, last):
-    prepare = driver.Driver.prepare
-
-    def interrupting(self, group, lanes):
-        states, take_steps = prepare(self, group, lanes)
-
-        def limited(states, first, stop):
-            if first >= last:
-                raise KeyboardInterrupt
-            return take_steps(states, first, min(stop, last))
-
-        return states, limited
-
-    monkeypatch.setattr(driver.Driver, "prepare", interrupting)
-
-
 def as_on_an_accelerator(monkeypatch):
     for module in (driver, backend):
         monkeypatch.setattr(module, "runs_take_turns", lambda: False)
@@ -136,7 +120,9 @@ def test_a_step_that_cannot_fit_is_refused(tiny, tmp_path, monkeypatch):
         bd.search(**tiny, out=tmp_path)
 
 
-def test_runs_resume_together_from_different_steps(reference, tiny, tmp_path, monkeypatch):
+def test_runs_resume_together_from_different_steps(
+    reference, tiny, tmp_path, monkeypatch, interrupt_at
+):
     tmp_path /= "my [2nd] try"
     for seed, steps in [(0, 4), (1, 11)]:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -48,23 +48,14 @@ def assert_same_run(ours, theirs):
     np.testing.assert_equal(ours.variables(), theirs.variables())
 
 
-def interrupt(monkeypatch, step, *arguments, **settings):
-    """Trains up to `step`."""
-    prepare = driver.Driver.prepare
+@pytest.fixture
+def interrupt(monkeypatch, interrupt_at):
+    def train_until(step, *arguments, **settings):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            interrupt_at(patch, step)
+            bd.train(*arguments, **settings)
 
-    def stopping_early(self, group, lanes):
-        states, take_steps = prepare(self, group, lanes)
-
-        def take(states, first, stop):
-            if first >= step:
-                raise KeyboardInterrupt
-            return take_steps(states, first, min(stop, step))
-
-        return states, take
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(driver.Driver, "prepare", stopping_early)
-        bd.train(*arguments, **settings)
+    return train_until
 
 
 def test_it_learns_and_reports_the_mean_over_training_seeds(trained):
@@ -96,8 +87,8 @@ def test_a_fresh_process_gets_the_logits_that_were_scored(trained, tmp_path):
 
 
 @pytest.mark.parametrize("step", [5, 11, 35], ids=["within an epoch", "between", "while scoring"])
-def test_resuming_equals_the_uninterrupted_run(trained, tmp_path, monkeypatch, step):
-    interrupt(monkeypatch, step, CELL, seeds=1, out=tmp_path, **SMALL)
+def test_resuming_equals_the_uninterrupted_run(trained, tmp_path, interrupt, step):
+    interrupt(step, CELL, seeds=1, out=tmp_path, **SMALL)
     assert (tmp_path / "seed-1" / "checkpoints" / str(step)).exists()
     with pytest.raises(bd.UserError, match="not yet ended"):
         bd.load_model(tmp_path)
@@ -105,10 +96,10 @@ def test_resuming_equals_the_uninterrupted_run(trained, tmp_path, monkeypatch, s
     assert_same_run(tmp_path / "seed-1", trained.genotypes[0].folder / "seed-1")
 
 
-def test_a_streamed_training_resumes_within_an_epoch(photos, tmp_path, monkeypatch):
+def test_a_streamed_training_resumes_within_an_epoch(photos, tmp_path, interrupt):
     settings = STREAMED | {"data": photos}
     whole = bd.train(ONE_NODE, out=tmp_path / "whole", **settings)
-    interrupt(monkeypatch, 4, ONE_NODE, out=tmp_path / "parts", **settings)
+    interrupt(4, ONE_NODE, out=tmp_path / "parts", **settings)
     bd.train(ONE_NODE, out=tmp_path / "parts", **settings)
     assert_same_run(tmp_path / "parts" / "seed-0", tmp_path / "whole" / "seed-0")
     assert whole.identity.settings["stem"] == "imagenet" and whole.genotypes[0].runs[0].top5 is None

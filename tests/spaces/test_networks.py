@@ -90,7 +90,7 @@ def test_the_auxiliary_head_has_one_size_for_all_images(side, stem):
     assert logits.auxiliary.shape == logits.main.shape == (2, 10)
 
 
-def test_drop_path_spares_only_a_true_identity():
+def test_drop_path_spares_only_a_true_identity(float64):
     inputs = tuple(np.random.default_rng(0).normal(size=(2, 2, 4, 4, 2)))
     factors = np.array([[0.0, 2.0], [0.0, 2.0]])
 
@@ -117,7 +117,7 @@ def test_drop_path_keeps_the_mean():
 def test_a_benchmark_network_is_the_supernet_with_one_hot_weights(float64):
     sizes, images = {"channels": 2, "layers": 1}, np.random.default_rng(0).normal(size=(2, 8, 8, 3))
     supernet = bd.NasBench201(form="plain", **sizes)
-    mixture = Mixture({"cell": np.eye(5)[list(map(OPERATIONS.index, EVERY_OPERATION.operations))]})
+    mixture = Mixture({"cell": jnp.eye(5)[np.array([0, 1, 2, 3, 4, 3])]})
     theirs = random_variables(supernet, images, mixture, MODE)
     network = NasBench201Network(genotype=EVERY_OPERATION, **sizes)
     ours = random_variables(network, images, MODE)
