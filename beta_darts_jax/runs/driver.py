@@ -36,6 +36,8 @@ class Run:
     seed: int
     numbers: Any
     folder: Folder
+    begin: Callable[[], None] = lambda: None
+    """Records the start. It waits until the step is known to fit, so a refusal leaves no trace."""
     inherit: Callable[[Any], Any] = lambda state: state
     """Completes the program's initial state with what an earlier phase left."""
     stream: Callable[[int], Iterator[Any]] | None = None
@@ -59,6 +61,8 @@ class Driver:
         total = len(runs) * self.program.total_steps
         with progress_bar("Compiling", total=total, unit="step") as bar:
             driver, width = self._fitting(runs)
+            for run in runs:
+                run.begin()
             for first in range(0, len(runs), width):
                 group = driver._run_group(runs[first : first + width], width, bar)
                 while group:

@@ -29,7 +29,7 @@ def run_searches(plans: Sequence[Plan]) -> None:
     for (program, _), sharing in by_program.items():
         with search_driver(program, sharing[0]) as driver:
             searches = {p.folder.run(seed): (p, seed) for p in sharing for seed in p.to_search()}
-            driver.run([_begin(program, *search) for search in searches.values()])
+            driver.run([_recorded_run(program, *search) for search in searches.values()])
 
             for epochs in dict.fromkeys(plan.projection for plan in sharing if plan.projection):
                 projection = ProjectionProgram(program, epochs)
@@ -60,11 +60,12 @@ def search_driver(program: SearchProgram, plan: Plan) -> AbstractContextManager[
     return driver_for(program, (plan.images.images, plan.images.labels), plan.config)
 
 
-def _begin(program: SearchProgram, plan: Plan, seed: int) -> Run:
+def _recorded_run(program: SearchProgram, plan: Plan, seed: int) -> Run:
     choices = [dataclasses.asdict(group) for group in program.method.supernet.choices]
     description = {"kind": "search", "label": plan.label, "seed": seed, "choices": choices}
-    plan.folder.run(seed).begin(plan.identity, description, environment.describe(plan.config))
-    return search_run(plan, seed)
+    record = plan.identity, description, environment.describe(plan.config)
+    begin = functools.partial(plan.folder.run(seed).begin, *record)
+    return dataclasses.replace(search_run(plan, seed), begin=begin)
 
 
 def _projection_run(program: ProjectionProgram, plan: Plan, seed: int, data: Any) -> Run:

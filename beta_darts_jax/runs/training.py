@@ -26,11 +26,6 @@ def run_trainings(plans: Sequence[TrainingPlan]) -> None:
     if not any(plan.folder.runs() for plan in plans):
         _check_scored_images(plans[0])
     for plan in (plan for plan in plans if plan.to_train()):
-        for seed in plan.to_train():
-            description = {"kind": TrainingFolder.kind, "seed": seed}
-            plan.folder.run(seed).begin(
-                plan.identity, description, environment.describe(plan.config)
-            )
         with training_driver(plan) as driver:
             driver.run([training_run(plan, seed) for seed in plan.to_train()])
 
@@ -64,8 +59,12 @@ def training_run(plan: TrainingPlan, seed: int) -> Run:
     epochs = plan.identity.settings["epochs"]
     settings = {"seed": seed, "batch_size": _batch_size(plan), "epochs": epochs}
     stream = None if plan.sets.in_memory else functools.partial(plan.sets.stream, **settings)
+    folder, description = plan.folder.run(seed), {"kind": TrainingFolder.kind, "seed": seed}
+    begin = functools.partial(
+        folder.begin, plan.identity, description, environment.describe(plan.config)
+    )
     name = f"{plan.folder.path.name}, seed {seed}"
-    return Run(name, seed, Numbers.of(plan.config, seed), plan.folder.run(seed), stream=stream)
+    return Run(name, seed, Numbers.of(plan.config, seed), folder, begin, stream=stream)
 
 
 def load_model(folder: Path | str, operations: Sequence[Function] = ()) -> Model:

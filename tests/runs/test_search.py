@@ -117,7 +117,8 @@ def test_seeds_queue_when_memory_is_short(reference, tiny, tmp_path, monkeypatch
 def test_a_step_that_cannot_fit_is_refused(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(environment, "free_bytes", lambda: 1000)
     with pytest.raises(bd.UserError, match="lower --batch-size"):
-        bd.search(**tiny, out=tmp_path)
+        bd.search(**tiny, out=tmp_path, remat=False)
+    assert not list(tmp_path.glob("seed-*"))  # So that the folder takes the lower setting.
 
 
 def test_runs_resume_together_from_different_steps(
@@ -165,7 +166,7 @@ def test_a_kill_between_the_last_checkpoint_and_the_result(finished, tiny, refer
 
 @pytest.mark.parametrize("fills_midway", [False, True])
 def test_a_full_disk_spares_the_last_checkpoint(
-    reference, tiny, tiny_arguments, tmp_path, monkeypatch, fills_midway
+    interrupt_at, reference, tiny, tiny_arguments, tmp_path, monkeypatch, fills_midway
 ):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         interrupt_at(patch, 7)
