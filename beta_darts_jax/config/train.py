@@ -20,7 +20,6 @@ _CIFAR: dict[str, Any] = {
     "batch_size": 96,
     "learning_rate": 0.025,
     "schedule": "cosine",
-    "warmup_epochs": 0,
     "nesterov": False,
     "weight_decay": 3e-4,
     "clip_norm": 5.0,
@@ -34,7 +33,7 @@ _CIFAR: dict[str, Any] = {
 RECIPES: dict[str, dict[str, Any]] = {
     "cifar": _CIFAR,
     "imagenet": _CIFAR
-    | {"epochs": 250, "batch_size": 1024, "learning_rate": 0.5, "schedule": "linear"}
+    | {"epochs": 250, "batch_size": 1024, "learning_rate": None, "schedule": "linear"}
     | {"weight_decay": 3e-5, "label_smoothing": 0.1, "stem": "imagenet", "drop_path": 0.0}
     | {"resized_crop": True, "color_jitter": 0.4, "image_size": 224},
     "nasbench201": _CIFAR
@@ -70,7 +69,7 @@ class TrainConfig(RunConfig):
     epochs: int | None = None
     """The length of the training and of its schedules."""
     batch_size: int | None = None
-    """Images in each step."""
+    """Images in each step, or all of them if there are fewer."""
     learning_rate: float | None = None
     """At its highest. ImageNet's is 0.5 at a batch of 1024, and follows the batch's size."""
     schedule: Schedule | None = None
@@ -110,25 +109,25 @@ class TrainConfig(RunConfig):
         given = {name: value for name, value in vars(self).items() if value is not None}
         defaults = RECIPES[recipe] | ({} if SPACES[space].has_extras else _NO_EXTRAS)
         full: dict[str, Any] = defaults | given | {"recipe": recipe}
-        if recipe == "imagenet":
-            rate = defaults["learning_rate"] * full["batch_size"] / defaults["batch_size"]
-            warmup = min(5, full["epochs"] // 2) * (full["batch_size"] > 256)
-            full |= {"learning_rate": rate, "warmup_epochs": warmup} | given
         for name, off in () if SPACES[space].has_extras else _NO_EXTRAS.items():
             if full[name] != off:
                 raise UserError(f"{name} is {full[name]}, but {space} has no such part; drop it.")
+        return TrainConfig(**full)
+
+    def with_sizes(self, channels: int, layers: int, side: int, images: int) -> "TrainConfig":
+        """After `with_recipe`: fills in the rest, from the published network and the images."""
+        defaults: dict[str, Any] = {"channels": channels, "layers": layers, "image_size": side}
+        defaults["cutout"] = side // 2 * (self.recipe == "cifar")
+        full = defaults | {name: value for name, value in vars(self).items() if value is not None}
+        batch = full["batch_size"] = min(full["batch_size"], images)
+        is_large = self.recipe == "imagenet" and batch > 256
+        full.setdefault("learning_rate", 0.5 * batch / 1024)  # Only ImageNet's recipe has none.
+        full.setdefault("warmup_epochs", min(5, full["epochs"] // 2) * is_large)
         if full["warmup_epochs"] >= full["epochs"]:
             raise UserError(
                 f"warmup_epochs ({full['warmup_epochs']}) leaves none of the {full['epochs']} "
                 "epochs for the rate to fall in; lower it."
             )
-        return TrainConfig(**full)
-
-    def with_sizes(self, channels: int, layers: int, side: int) -> "TrainConfig":
-        """After `with_recipe`: fills in the rest, from the published network and the images."""
-        defaults: dict[str, Any] = {"channels": channels, "layers": layers, "image_size": side}
-        defaults["cutout"] = side // 2 * (self.recipe == "cifar")
-        full = defaults | {name: value for name, value in vars(self).items() if value is not None}
         if full["stem"] == "imagenet" and full["channels"] % 2:
             raise UserError(
                 f"channels is {full['channels']}; ImageNet's stem needs an even number."

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from pathlib import Path
 
 from beta_darts_jax.config.functions import name_of
@@ -26,18 +27,10 @@ class Architectures:
     @classmethod
     def of(cls, config: TrainConfig) -> "Architectures":
         own = [name_of(each) for each in config.operations]
-        # Unlike `Path`, `isdir` takes any text.
-        if not os.path.isdir(text := os.path.expanduser(config.architecture)):  # noqa: PTH111, PTH112
-            if config.derivation:
-                raise UserError("derivation chooses among a search's cells; drop it.")
-            return cls({parse_genotype(config.architecture, operations=own): ()})
-
-        folders = SearchFolder(Path(text)).runs()
-        if not folders:
-            raise UserError(
-                f"{text} holds no search. Give the --out of one or, in a comparison, one of the "
-                "folders inside it."
-            )
+        # Unlike `Path`, these take any text.
+        is_folder = os.path.isdir(text := os.path.expanduser(config.architecture))  # noqa: PTH111, PTH112
+        if not (folders := is_folder and SearchFolder(Path(text)).runs()):
+            return cls({_given(config, own, is_folder): ()})
         runs, found = [_ended(each, config) for each in folders], dict[Architecture, list[int]]()
         for run in (run for run in runs if run.genotype):
             genotype = parse_genotype(str(run.genotype), run.space, run.choices[0].options)
@@ -59,15 +52,35 @@ class Architectures:
         )
 
 
+def _given(config: TrainConfig, own: list[str], is_folder: bool) -> Architecture:
+    """A name stays one beside a folder of that name, which may be this training's own."""
+    try:
+        genotype = parse_genotype(config.architecture, operations=own)
+    except UserError:
+        if is_folder or _is_missing_path(config.architecture):
+            raise UserError(
+                f"{config.architecture:.200} holds no search or genotype. Give the --out of a search "
+                "or, in a comparison, one of the folders inside it."
+            ) from None
+        raise
+    if config.derivation:
+        raise UserError("derivation chooses among a search's cells; drop it.")
+    return genotype
+
+
+def _is_missing_path(text: str) -> bool:
+    return bool(re.fullmatch(r"[^|(\[]{0,250}/[^|(\[/]{0,250}", text)) and not Path(text).is_file()
+
+
 def _ended(folder: RunFolder, config: TrainConfig) -> RunResult:
     tunings = folder.projections()
-    if tunings and not config.derivation:
+    if any(folder.path.glob("projection-*")) and not config.derivation:
         raise UserError(
             f"{folder.path} has two cells; choose with --derivation argmax, or perturbation for "
             "that of DARTS+PT."
         )
     run = folder.read(max(tunings, default=0) if config.derivation == "perturbation" else None)
     if run.status == Status.RUNNING:
-        what = "DARTS+PT" if run.projection else "The search"
-        raise UserError(f"{what} has not ended in {folder.path}; run `search` again to finish it.")
+        how = " with --derivation perturbation" * bool(run.projection)
+        raise UserError(f"{folder.path} has not ended with that cell; run its `search` again{how}.")
     return run

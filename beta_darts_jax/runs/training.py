@@ -36,14 +36,13 @@ def training_driver(plan: TrainingPlan) -> contextlib.AbstractContextManager[Dri
     network = build_network(
         plan.genotype, sets.train.classes, settings, operations=config.operations, **execution
     )
-    names = "epochs", "schedule", "nesterov", "cutout", "color_jitter"
+    names = "epochs", "batch_size", "schedule", "nesterov", "cutout", "color_jitter"
     program = TrainingProgram(
         network,
         (len(sets.train), len(sets.scored)),
         sets.shape,
         sets.preprocessing,
         is_streamed=not sets.in_memory,
-        batch_size=_batch_size(plan),
         drops_paths=bool(config.drop_path),
         **{name: settings[name] for name in names},
     )
@@ -56,9 +55,10 @@ def training_driver(plan: TrainingPlan) -> contextlib.AbstractContextManager[Dri
 
 
 def training_run(plan: TrainingPlan, seed: int) -> Run:
-    epochs = plan.identity.settings["epochs"]
-    settings = {"seed": seed, "batch_size": _batch_size(plan), "epochs": epochs}
-    stream = None if plan.sets.in_memory else functools.partial(plan.sets.stream, **settings)
+    settings = {name: plan.identity.settings[name] for name in ("batch_size", "epochs")}
+    stream = (
+        None if plan.sets.in_memory else functools.partial(plan.sets.stream, seed=seed, **settings)
+    )
     folder, description = plan.folder.run(seed), {"kind": TrainingFolder.kind, "seed": seed}
     begin = functools.partial(
         folder.begin, plan.identity, description, environment.describe(plan.config)
@@ -95,14 +95,10 @@ def load_model(folder: Path | str, operations: Sequence[Function] = ()) -> Model
     return Model.of(network, runs[0].variables(), data)
 
 
-def _batch_size(plan: TrainingPlan) -> int:
-    return min(plan.identity.settings["batch_size"], len(plan.sets.train))
-
-
 def _check_scored_images(plan: TrainingPlan) -> None:
     """Decodes them, so that a damaged one is named now and not after the last epoch."""
     if not plan.sets.in_memory:
         total = len(plan.sets.scored)
         with progress_bar("Checking images", total=total, unit="image", delay=2) as bar:
-            for _, labels in plan.sets.stream(seed=0, batch_size=_batch_size(plan), epochs=0):
+            for _, labels in plan.sets.stream(seed=0, batch_size=64, epochs=0):
                 bar.update(int((labels >= 0).sum()))

@@ -45,7 +45,7 @@ class TrainingPlan:
         cropping = config.image_size, bool(config.resized_crop)
         sets = TrainingSets.open(data, data_dir, *cropping, config.holdout)
         scale = next(each for each in first.scales.values() if each.stem == config.stem)
-        config = config.with_sizes(scale.channels, scale.layers, sets.shape[0])
+        config = config.with_sizes(scale.channels, scale.layers, sets.shape[0], len(sets.train))
         return [cls._of(config, genotype, origin, sets) for genotype in origin.search_seeds]
 
     @classmethod

@@ -79,7 +79,10 @@ class DartsNetwork(Network):
     @nn.compact
     def __call__(self, images: jax.Array, mode: Mode, drop_path: DropPath | None = None) -> Logits:
         edges = max(len(self.genotype.normal), len(self.genotype.reduce))
-        factors = drop_path.factors(self.layers, edges, len(images)) if drop_path else None
+        factors = None
+        if drop_path:  # Padding follows the first image, so that a copy of it stays one.
+            drawn = drop_path.factors(self.layers, edges, len(images))
+            factors = jnp.where(mode.present[None, None] > 0, drawn, drawn[..., :1])
         inputs = _STEMS[self.stem](self, images, mode)
         outputs = run_cells(
             *(self, inputs, mode, FixedCell),

@@ -172,7 +172,10 @@ class TrainingProgram:
         if self.color_jitter:
             images = 255 * jitter_colors(color_key, images / 255, self.color_jitter)
         images = normalize(images, self.preprocessing)
-        return cut_out(cutout_key, images, self.cutout) if self.cutout else images, batch[1]
+        if self.cutout:
+            images = cut_out(cutout_key, images, self.cutout)
+        # Padding copies a real image. Any other could overflow under the statistics of a few.
+        return jnp.where(batch[1][:, None, None, None] < 0, images[:1], images), batch[1]
 
     def _score(
         self, state: ProgramState, position: jax.Array, data: Any

@@ -7,9 +7,9 @@ NAMES = (
 )
 
 
-def resolve(space="darts", is_large=False, **settings):
+def resolve(space="darts", is_large=False, images=50_000, **settings):
     config = TrainConfig(architecture="", **settings).with_recipe(space, is_large)
-    return config.with_sizes(36, 20, config.image_size or 32)
+    return config.with_sizes(36, 20, config.image_size or 32, images)
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,7 @@ def resolve(space="darts", is_large=False, **settings):
         ({}, (600, 96, 0.025, 0, 3e-4, 0.2, 0.4, 16)),
         ({"is_large": True}, (250, 1024, 0.5, 5, 3e-5, 0, 0.4, 0)),
         ({"is_large": True, "batch_size": 256}, (250, 256, 0.125, 0, 3e-5, 0, 0.4, 0)),
+        ({"is_large": True, "images": 128}, (250, 128, 0.0625, 0, 3e-5, 0, 0.4, 0)),
         ({"space": "nasbench201"}, (200, 256, 0.1, 0, 5e-4, 0, 0, 0)),
         ({"space": "nasbench201", "recipe": "cifar"}, (600, 96, 0.025, 0, 3e-4, 0, 0, 16)),
         ({"drop_path": 0, "cutout": 0, "epochs": 3}, (3, 96, 0.025, 0, 3e-4, 0, 0.4, 0)),

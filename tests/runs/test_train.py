@@ -14,6 +14,7 @@ from beta_darts_jax.cli.main import main
 from beta_darts_jax.data.training_sets import TrainingSets
 from beta_darts_jax.records.trainings import TrainedFolder
 from beta_darts_jax.runs import driver, environment
+from beta_darts_jax.runs.training_plan import TrainingPlan
 
 CELL = "|nor_conv_3x3~0|+|none~0|none~1|+|skip_connect~0|nor_conv_1x1~1|none~2|"
 SMALL = {"channels": 4, "layers": 1, "image_size": 8, "epochs": 3, "batch_size": 96}
@@ -106,6 +107,24 @@ def test_a_streamed_training_resumes_within_an_epoch(photos, tmp_path, interrupt
     assert bd.load_model(tmp_path / "whole").class_names == ("cat", "dog")
 
 
+def test_a_last_batch_of_one_image_on_maps_of_one_pixel_stays_finite(photos, tmp_path):
+    settings = STREAMED | {"batch_size": 19, "layers": 12, "image_size": 8, "drop_path": 0.5}
+    result = bd.train(ONE_NODE, data=photos, out=tmp_path / "out", **settings)
+    assert all(np.isfinite(epoch.gradient_norm) for epoch in result.genotypes[0].runs[0].history)
+    assert len(result.genotypes[0].runs[0].history) == 2
+
+
+def test_a_name_is_not_hidden_by_its_own_folder_and_a_missing_folder_is_named(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "DARTS_V2").mkdir()
+    (plan,) = TrainingPlan.all_of(bd.TrainConfig(architecture="DARTS_V2", out="DARTS_V2"))
+    assert plan.genotype == bd.parse_genotype("darts-v2")
+    with pytest.raises(bd.UserError, match="runs/darts-1234 holds no search"):
+        bd.train("runs/darts-1234")
+
+
 def test_a_damaged_test_image_is_named_before_training(photos, tmp_path):
     (photos / "test" / "dog" / "1.jpg").write_bytes(b"not an image")
     with pytest.raises(bd.UserError, match=r"1\.jpg"):
@@ -157,6 +176,9 @@ def test_a_searchs_seeds_stay_apart_from_training_seeds(tiny, tmp_path):
     assert spread.std == pytest.approx(statistics.stdev([shared, other, shared]))
     assert "over 3 searches" in str(result) and bd.report(tmp_path).exists()
 
+    (tmp_path / "seed-2" / "projection-5").mkdir()
+    with pytest.raises(bd.UserError, match="choose with --derivation"):
+        bd.train(tmp_path, **SMALL)
     (tmp_path / "seed-1" / "result.json").unlink()
     with pytest.raises(bd.UserError, match="has not ended"):
         bd.train(tmp_path, **SMALL)

@@ -109,24 +109,20 @@ def convolve(
 
 
 def pool(
-    part: Part, shares: Tensor, x: Tensor, window_shares: Tensor, y: Tensor | None,
+    part: Part, shares: Tensor, x: Tensor, window_shares: Tensor, y: Tensor,
     moments: Tensor | None, image_moments: Tensor | None, *, window: Window,
 ) -> None:  # fmt: skip
-    """One pool for all edges, and its moments. Without `y` it only measures `x`."""
-    result = y or x
-    if y:
-        whole, inside = _pool_input(part, window, x)
+    """One pool for all edges, and its moments."""
+    (whole, inside), is_max = _pool_input(part, window, x), window.kind == "max"
     for n in loop(part.stop, part.start):
-        if y:
-            _copy(part, x[0, n], inside)
-            for h, w, c in pixels(part, y[0, n]):
-                total, *others = (whole[at] for at in _places(window, h, w, c))
-                for value in others:
-                    is_max = window.kind == "max"
-                    total = where_greater(value, total, value, total) if is_max else total + value
-                y[0, n, h, w, c] = total if window.kind == "max" else total * window_shares[0, h, w]
+        _copy(part, x[0, n], inside)
+        for h, w, c in pixels(part, y[0, n]):
+            total, *others = (whole[at] for at in _places(window, h, w, c))
+            for value in others:
+                total = where_greater(value, total, value, total) if is_max else total + value
+            y[0, n, h, w, c] = total if is_max else total * window_shares[0, h, w]
         if image_moments:
-            measure(part, result[0, n], result.shape[2:4], image_moments[0, n])
+            measure(part, y[0, n], y.shape[2:4], image_moments[0, n])
     if moments and image_moments:
         with part.after_all():
             combine(part, image_moments[0], shares, moments[0], x.shape[-1])

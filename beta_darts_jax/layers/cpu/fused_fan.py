@@ -101,12 +101,11 @@ def _run_stage(
         inputs = [shares, x, stage.depthwise, stage.pointwise, runs]
         results = launch(fan_kernels.convolve, inputs, [y, *moments], window=window, chain=chain)
         return results[0], results[1]
-    if window.size == 1 and stage.moments is None:
+    if window.size == 1:
         return x.values, None
     inputs = [shares, x.values, window_shares(x.values[0], window)[None]]
-    outputs = [y if window.size > 1 else None, *moments]
-    pooled, measured, _ = launch(fan_kernels.pool, inputs, outputs, window=window)
-    return x.values if pooled is None else pooled, measured
+    pooled, measured, _ = launch(fan_kernels.pool, inputs, [y, *moments], window=window)
+    return pooled, measured
 
 
 def _forward_rule(chains: Chains, training: bool, *primals: Any) -> tuple[Any, Any]:
