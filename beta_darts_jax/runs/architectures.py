@@ -59,8 +59,8 @@ def _given(config: TrainConfig, own: list[str], is_folder: bool) -> Architecture
     except UserError:
         if is_folder or _is_missing_path(config.architecture):
             raise UserError(
-                f"{config.architecture:.200} holds no search or genotype. Give the --out of a search "
-                "or, in a comparison, one of the folders inside it."
+                f"{config.architecture:.200} holds no search or genotype. Give the --out of a "
+                "search or, in a comparison, one of the folders inside it."
             ) from None
         raise
     if config.derivation:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import flax.linen as nn
+import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -14,6 +15,7 @@ from beta_darts_jax.cli.main import main
 from beta_darts_jax.data.training_sets import TrainingSets
 from beta_darts_jax.records.trainings import TrainedFolder
 from beta_darts_jax.runs import driver, environment
+from beta_darts_jax.runs.training import training_driver, training_run
 from beta_darts_jax.runs.training_plan import TrainingPlan
 
 CELL = "|nor_conv_3x3~0|+|none~0|none~1|+|skip_connect~0|nor_conv_1x1~1|none~2|"
@@ -207,6 +209,22 @@ def test_a_users_operation_trains_and_must_be_given_again_to_load(tmp_path):
     )
     with pytest.raises(bd.UserError, match="trained with: dense"):
         bd.load_model(tmp_path)
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_the_loop_lowers_for_accelerators(tmp_path, platform):
+    settings = {"form": "plain", "mixed_precision": True, "remat": True, "color_jitter": 0.4}
+    config = bd.TrainConfig(architecture=ONE_NODE, out=tmp_path, **STREAMED, **settings)
+    (plan,) = TrainingPlan.all_of(config)
+    with training_driver(plan) as own:
+        numbers = training_run(plan, 0).numbers
+        state = jax.eval_shape(own.program.init, numbers, own.data)
+        stacked = jax.tree.map(lambda x: np.zeros((2, *x.shape), x.dtype), (state, numbers))
+        step = jax.jit(jax.vmap(own.program.step, (0, None, 0, None)))
+        exported = jax.export.export(step, platforms=[platform])(
+            stacked[0], 0, stacked[1], own.data
+        )
+    assert "xbf16>" in exported.mlir_module() and "callback" not in exported.mlir_module()
 
 
 def test_a_step_that_does_not_fit_is_rematerialised_or_else_refused(tmp_path, monkeypatch, capsys):
