@@ -96,6 +96,10 @@ class SeedFolder(Folder):
         with reading_versioned(self.path / "run.json") as manifest:
             return manifest
 
+    def kind(self) -> str:
+        with reading_versioned(self.path / "run.json") as manifest:
+            return manifest["kind"]
+
     def identity(self) -> Identity:
         with reading_versioned(self.path / "run.json") as manifest:
             return Identity(manifest["settings"], manifest["data"])
@@ -176,7 +180,7 @@ class SeedsFolder(Generic[Seed]):
         if SeedFolder(self.path).has_begun:
             paths = [self.path]
         runs = map(self.seed_folder, sorted(paths, key=lambda path: (len(path.name), path.name)))
-        return [run for run in runs if run.manifest().get("kind") == self.kind]
+        return [run for run in runs if run.kind() == self.kind]
 
     def check(self, identity: Identity) -> None:
         """Refuses a folder that holds anything in the way of these runs. Writes nothing."""
@@ -184,7 +188,7 @@ class SeedsFolder(Generic[Seed]):
             raise UserError(f"{self.path} is a file; give a folder as --out.")
         for path in sorted(self.path.glob("seed-*")):
             if (run := SeedFolder(path)).has_begun:
-                if (kind := run.manifest().get("kind")) != self.kind:
+                if (kind := run.kind()) != self.kind:
                     raise UserError(f"{self.path} holds a {kind}; choose another --out.")
                 if differences := run.identity().differences(identity):
                     raise UserError(

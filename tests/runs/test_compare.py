@@ -14,7 +14,7 @@ from beta_darts_jax.cli.main import main
 from beta_darts_jax.runs import driver
 from beta_darts_jax.runs.loop import start
 from beta_darts_jax.runs.plan import Plan
-from beta_darts_jax.runs.searching import driver_for, search_program, search_run
+from beta_darts_jax.runs.searching import search_driver, search_program, search_run
 
 COUNTING = """
 import jax, beta_darts_jax as bd
@@ -67,7 +67,7 @@ def test_a_seed_gives_every_method_the_same_weights_images_and_order(tiny, tmp_p
         config = bd.SearchConfig(**tiny | method | {"channels": 4}, out=tmp_path)
         plan = Plan.of(config, bd.load_images(image_size=8))
         program, numbers = search_program(plan), search_run(plan, seed).numbers
-        with driver_for(program, plan) as engine:
+        with search_driver(program, plan) as engine:
             state = start(program, numbers, engine.data).program
             batches = program.sampler.draw(state.subsets, numbers.seed, 0, engine.data[0])[1:]
         weights = state.search.weights

@@ -22,7 +22,7 @@ from beta_darts_jax.layers import backend
 from beta_darts_jax.records.folders import SearchFolder
 from beta_darts_jax.runs import driver, environment, loop
 from beta_darts_jax.runs.plan import Plan
-from beta_darts_jax.runs.searching import driver_for, search_program, search_run
+from beta_darts_jax.runs.searching import search_driver, search_program, search_run
 
 
 @pytest.fixture(scope="module")
@@ -293,7 +293,7 @@ def test_the_loop_lowers_for_accelerators(tiny, tmp_path, monkeypatch, platform,
 
     advance = driver.advance
     monkeypatch.setattr(driver, "advance", types.SimpleNamespace(lower=lower))
-    with driver_for(search_program(plan), plan) as engine:
+    with search_driver(search_program(plan), plan) as engine:
         code = engine._lower(search_run(plan, 0), 3).as_text()
     assert "stablehlo.convolution" in code and "stablehlo.case" in code
     assert "tensor<1000x8x8x3xui8>" in code and "3x1000x8x8x3" not in code
