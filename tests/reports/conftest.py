@@ -24,7 +24,7 @@ def made_epoch(number, genotype, alpha):
 def write_run(path, label, identity, seed, status, history, groups):
     first = Firing(1, history[0].genotype) if history else None
     folder, choices = SearchFolder(path).run(seed), list(map(dataclasses.asdict, groups))
-    folder.begin(identity, {"label": label, "seed": seed, "choices": choices}, {})
+    folder.begin(identity, {"kind": "search", "label": label, "seed": seed, "choices": choices}, {})
     folder.write(RunResult(seed, status, {1: first, 2: None, 3: None}, tuple(history), groups))
 
 
