@@ -26,7 +26,7 @@ OPERATIONS, PARAMETER_FREE = SPACES["nasbench201"].operations, SPACES["nasbench2
 NODES = (1, 2, 3)
 EDGES = tuple((target, source) for target in NODES for source in range(target))
 CELL_COUNT = len(OPERATIONS) ** len(EDGES)
-_KERNELS = {"nor_conv_1x1": 1, "nor_conv_3x3": 3}
+KERNEL_SIZES = {"nor_conv_1x1": 1, "nor_conv_3x3": 3}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Cell:
 
     @property
     def _kernels(self) -> tuple[int, ...]:
-        return tuple(sorted(_KERNELS[each] for each in self.operations if each in _KERNELS))
+        return tuple(sorted(KERNEL_SIZES[each] for each in self.operations if each in KERNEL_SIZES))
 
 
 @functools.lru_cache

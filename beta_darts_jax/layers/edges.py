@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from beta_darts_jax.config.functions import name_of
-from beta_darts_jax.genotypes.nasbench201 import OPERATIONS
+from beta_darts_jax.genotypes.nasbench201 import KERNEL_SIZES, OPERATIONS
 from beta_darts_jax.layers.backend import LayerForm
 from beta_darts_jax.layers.cpu.fused_edge import fused_edge
 from beta_darts_jax.layers.normalization import Mode
@@ -19,7 +19,6 @@ from beta_darts_jax.layers.pooling import pool
 _FUSED = tuple(
     map(OPERATIONS.index, ("nor_conv_1x1", "nor_conv_3x3", "skip_connect", "avg_pool_3x3"))
 )
-_CONVOLUTIONS = {"nor_conv_1x1": 1, "nor_conv_3x3": 3}
 
 Layer = Callable[[jax.Array, Mode], jax.Array]
 _WEIGHTLESS: dict[str, Layer] = {
@@ -33,8 +32,8 @@ def fixed_edge(
     operation: str, channels: int, form: LayerForm, own: tuple[Operation, ...], name: str
 ) -> Layer:
     """One of NAS-Bench-201's operations or the user's, in a stand-alone network."""
-    if operation in _CONVOLUTIONS:
-        return ReluConvNorm(channels, channels, _CONVOLUTIONS[operation], form, name=name)
+    if operation in KERNEL_SIZES:
+        return ReluConvNorm(channels, channels, KERNEL_SIZES[operation], form, name=name)
     if operation in _WEIGHTLESS:
         return _WEIGHTLESS[operation]
     return UserOperation({name_of(each): each for each in own}[operation], form, name=name)
@@ -50,7 +49,7 @@ class MixedEdge(nn.Module):
     def setup(self) -> None:
         self.nor_conv_1x1, self.nor_conv_3x3 = (
             ReluConvNorm(self.channels, self.channels, size, self.form, affine=False)
-            for size in _CONVOLUTIONS.values()
+            for size in KERNEL_SIZES.values()
         )
         self.own = [UserOperation(operation, self.form) for operation in self.operations]
 

@@ -45,10 +45,15 @@ class Identity:
             found.insert(0, f"other images, from {self.data['name']}")
         return found
 
+    @property
+    def data_name(self) -> str:
+        name = self.data["name"]
+        return name + " (the bundled 2% of CIFAR-10)" * (name == SAMPLE)
+
     def describe_data(self) -> str:
-        name, (_, height, width, _) = self.data["name"], self.data["shape"]
+        _, height, width, _ = self.data["shape"]
         for_weights, for_alpha = self.data["weight_images"], self.data["alpha_images"]
-        text = name + " (the bundled 2% of CIFAR-10)" * (name == SAMPLE)
+        text = self.data_name
         text += f": {for_weights:,} images for w, {for_alpha:,} for α, at {height}×{width}"
         if min(for_weights, for_alpha) < (batch_size := self.settings["batch_size"]):
             text += f"; with fewer than {batch_size}, a batch is all of them"

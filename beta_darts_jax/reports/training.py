@@ -5,7 +5,6 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from beta_darts_jax.config.shared import SAMPLE
 from beta_darts_jax.records.folders import Identity
 from beta_darts_jax.records.results import Status
 from beta_darts_jax.records.trainings import TrainedRun
@@ -85,8 +84,7 @@ class TrainingResult:
 
     def _describe_data(self) -> str:
         data, (height, width, _) = self.identity.data, self.identity.data["image_shape"]
-        name = data["name"] + " (the bundled 2% of CIFAR-10)" * (data["name"] == SAMPLE)
-        return f"{name}: {data['train_images']:,} images at {height}×{width}"
+        return f"{self.identity.data_name}: {data['train_images']:,} images at {height}×{width}"
 
     def _describe(self, trained: TrainedGenotype) -> str:
         settings, size = self.identity.settings, trained.network

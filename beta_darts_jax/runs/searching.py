@@ -62,7 +62,7 @@ def search_driver(program: SearchProgram, plan: Plan) -> AbstractContextManager[
 
 def _recorded_run(program: SearchProgram, plan: Plan, seed: int) -> Run:
     choices = [dataclasses.asdict(group) for group in program.method.supernet.choices]
-    description = {"kind": "search", "label": plan.label, "seed": seed, "choices": choices}
+    description = {"kind": plan.folder.kind, "label": plan.label, "seed": seed, "choices": choices}
     record = plan.identity, description, environment.describe(plan.config)
     begin = functools.partial(plan.folder.run(seed).begin, *record)
     return dataclasses.replace(search_run(plan, seed), begin=begin)
