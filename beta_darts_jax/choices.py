@@ -29,6 +29,25 @@ class Path(NamedTuple):
     changes no value but gives them a gradient."""
 
 
+class Sample(NamedTuple):
+    """A selection of single operations, unscaled. Only they run, and none gets a gradient."""
+
+    picks: dict[str, jax.Array]
+    """For each group, a row and an option for each of its `slots`, [slots, 2]. Two picks may be
+    the same. The option −1 runs nothing."""
+
+    def counts(self, groups: Sequence[ChoiceGroup]) -> dict[str, jax.Array]:
+        """How often each option of each row is picked, laid out like α."""
+
+        def count(group: ChoiceGroup) -> jax.Array:
+            rows, options = self.picks[group.name].T
+            return jax.nn.one_hot(rows, len(group.rows)).T @ jax.nn.one_hot(
+                options, len(group.options)
+            )
+
+        return {group.name: count(group) for group in groups}
+
+
 Selection = Mixture | Path
 
 

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
-from beta_darts_jax.bilevel.passes import Batch, supernet_pass
 from beta_darts_jax.bilevel.step import SearchState
 from beta_darts_jax.choices import softmax_mixture
 from beta_darts_jax.layers.backend import twice_differentiable
+from beta_darts_jax.spaces.passes import Batch, supernet_pass
 from beta_darts_jax.spaces.supernet import Supernet
 
 

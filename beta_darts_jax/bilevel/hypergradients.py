@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from beta_darts_jax.bilevel.passes import Pass
+from beta_darts_jax.spaces.passes import Pass
 
 _RADIUS = 0.01
 

@@ -16,24 +16,25 @@ def weight_optimizer(
     weight_decay: Any = 3e-4,
     clip_norm: ArrayLike = 5.0,
     clip_mixture: ArrayLike = True,
+    nesterov: bool = False,
 ) -> optax.GradientTransformationExtraArgs:
-    """Flooding, clipping, L2 on every weight, then SGD with plain momentum."""
+    """Flooding; clipping, unless `clip_norm` is 0; L2 on every weight; then SGD with momentum."""
     return optax.chain(
         flooding(flood_level),
-        _clip(clip_norm, clip_mixture),
+        _clip(jnp.where(clip_norm, clip_norm, jnp.inf), clip_mixture),
         optax.add_decayed_weights(weight_decay),
-        optax.sgd(learning_rate, momentum),
+        optax.sgd(learning_rate, momentum, nesterov),
     )
 
 
 def alpha_optimizer(
-    learning_rate: Any = 3e-4, decay: Any = 1e-3, decoupled: Any = False
+    learning_rate: Any = 3e-4, decay: Any = 1e-3, decoupled: Any = False, momentum: Any = 0.5
 ) -> optax.GradientTransformationExtraArgs:
-    """Adam with β₁ = 0.5. `decay` is L2 before it (Eq. 4) or, if `decoupled`, weight decay after
-    it (Eq. 5)."""
+    """Adam with β₁ = `momentum`. `decay` is L2 before it (Eq. 4) or, if `decoupled`, weight decay
+    after it (Eq. 5)."""
     return optax.chain(
         optax.add_decayed_weights(decay * (1 - decoupled)),
-        optax.adamw(learning_rate, b1=0.5, weight_decay=decay * decoupled),
+        optax.adamw(learning_rate, b1=momentum, weight_decay=decay * decoupled),
     )
 
 

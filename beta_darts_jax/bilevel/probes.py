@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from beta_darts_jax.bilevel.passes import padded_mean
 from beta_darts_jax.choices import init_alpha, primary, softmax_mixture
 from beta_darts_jax.config.functions import Probed, first_line, load_function, name_of
 from beta_darts_jax.config.methods import REGULARIZERS
@@ -20,6 +19,7 @@ from beta_darts_jax.errors import UserError
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.layers.operations import UserOperation
 from beta_darts_jax.spaces import SUPERNETS, Supernet
+from beta_darts_jax.spaces.passes import padded_mean
 
 _SCALES = (1e-3, 0.1, 1.0, 5.0)  # From α at the start of a search to α after a collapse.
 _DIGITS = 8  # Far fewer than float64 has, so that other processors and versions agree.

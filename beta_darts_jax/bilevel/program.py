@@ -11,8 +11,6 @@ import optax
 
 from beta_darts_jax.bilevel.hessian import dominant_eigenvalue
 from beta_darts_jax.bilevel.method import Method, Numbers, Schedule
-from beta_darts_jax.bilevel.passes import supernet_pass
-from beta_darts_jax.bilevel.sampling import Data, Sampler, Subsets
 from beta_darts_jax.bilevel.step import SearchState, StepInfo
 from beta_darts_jax.bilevel.stopping import (
     StoppingState,
@@ -23,7 +21,9 @@ from beta_darts_jax.bilevel.stopping import (
 from beta_darts_jax.choices import Alpha, primary, softmax_mixture
 from beta_darts_jax.config.search import Diagnostic
 from beta_darts_jax.data.batches import key_for
+from beta_darts_jax.data.sampling import Data, Sampler, Subsets
 from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status, has_blown_up
+from beta_darts_jax.spaces.passes import supernet_pass
 
 _DIAGNOSED = {"accuracy": "supernet_accuracy", "hessian": "hessian_eigenvalue"}
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from beta_darts_jax.bilevel.hypergradients import first_order
 from beta_darts_jax.bilevel.method import Numbers
-from beta_darts_jax.bilevel.passes import supernet_pass
 from beta_darts_jax.bilevel.program import ProgramState, SearchProgram, is_sound
-from beta_darts_jax.bilevel.sampling import Data, Subsets
 from beta_darts_jax.bilevel.step import SearchState
 from beta_darts_jax.choices import Alpha, Mixture, softmax_mixture
 from beta_darts_jax.data.batches import key_for
+from beta_darts_jax.data.sampling import Data, Subsets
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 from beta_darts_jax.records.results import Decision, Projection, Status
+from beta_darts_jax.spaces.passes import supernet_pass
 
 
 class Question(NamedTuple):

@@ -11,13 +11,13 @@ import optax
 from jax.typing import ArrayLike
 
 from beta_darts_jax.bilevel.hypergradients import Hypergradient, Problem, first_order
-from beta_darts_jax.bilevel.passes import Batch, Pass, WeightLoss, supernet_pass
 from beta_darts_jax.bilevel.perturbations import Beta, Perturbation
 from beta_darts_jax.bilevel.regularizers import beta_decay
 from beta_darts_jax.bilevel.relaxations import Relaxation
 from beta_darts_jax.choices import Alpha, Path, Selection, init_alpha, primary, softmax_mixture
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.layers.normalization import Mode
+from beta_darts_jax.spaces.passes import Batch, Pass, WeightLoss, supernet_pass
 from beta_darts_jax.spaces.supernet import Supernet
 
 

@@ -39,13 +39,14 @@ class Variant:
 class CompareConfig(SearchConfig):
     """The settings of a comparison. Those of a search apply to every method."""
 
-    method: str = dataclasses.field(default=SearchConfig.method, init=False)
-    methods: Methods = ("darts", "beta-darts", "beta-darts++")
-    """Each is a name, or has settings of its own: darts,regularizer=my.py:f,label=mine"""
+    method: str | None = dataclasses.field(default=None, init=False)
+    methods: Methods | None = None
+    """Each is a name, or has settings of its own: darts,regularizer=my.py:f,label=mine. Unset: the
+    paper's for the space, such as darts, beta-darts and beta-darts++."""
     vary: Axes = ()
     """Settings to try in every combination, each as lambda_max=0,5,50"""
     baseline: str | None = None
-    """The method that the others are paired with. Unset: beta-darts++, or else the first."""
+    """The method that the others are paired with. Unset: the space's default, or else the first."""
     control: bool | None = None
     """Also run the baseline on shuffled labels. Unset: if the space has a benchmark."""
     metric: Metric = "cifar10_valid"
@@ -89,13 +90,14 @@ class CompareConfig(SearchConfig):
         return list(found.values())
 
     def _methods(self) -> list[Settings]:
-        given = [self.methods] if isinstance(self.methods, str | Mapping) else self.methods
+        named = SPACES[self.space].compared if self.methods is None else self.methods
+        given = [named] if isinstance(named, str | Mapping) else named
         methods = [_parse_method(each) if isinstance(each, str) else dict(each) for each in given]
         if not methods:
             raise UserError("methods is empty; name at least one.")
         for name in {name for method in methods for name in method} - {"method", "label"}:
             _check_name(name)
-        return methods
+        return [{"method": self.method_name} | method for method in methods]
 
     def _axes(self) -> dict[str, tuple[Any, ...]]:
         if isinstance(self.vary, Mapping):
@@ -111,7 +113,7 @@ class CompareConfig(SearchConfig):
     def _baseline_index(self, methods: list[Settings]) -> int:
         names = [_name(method) for method in methods]
         if self.baseline is None:
-            return names.index(SearchConfig.method) if SearchConfig.method in names else 0
+            return names.index(self.method_name) if self.method_name in names else 0
         wanted = _name(_parse_method(self.baseline))
         return names.index(OneOf(names).check("baseline", wanted))
 
@@ -120,7 +122,8 @@ class CompareConfig(SearchConfig):
         own = {name: value for name, value in method.items() if name != "label"}
         shared = {name: getattr(self, name) for name in _FIELDS}
         config = dataclasses.replace(SearchConfig(**shared | point | own), out=None)
-        idle: Settings = {name: None for name in without_effect(vars(config)) if name not in own}
+        unused = (name for name in without_effect(vars(config)) if name not in own)
+        idle: Settings = {name: getattr(SearchConfig, name) for name in unused}
         config = dataclasses.replace(config, **idle)
         varied = [name for name in point if name not in idle and name not in own]
         if "label" in method:
@@ -130,10 +133,12 @@ class CompareConfig(SearchConfig):
             return Variant(describe(str(method["label"]), values), config)
         return Variant(config.label([*(name for name in own if name != "method"), *varied]), config)
 
-    def _refuse_unused(self, axes: Iterable[str], configs: list[SearchConfig]) -> None:
-        given = [name for name in _FIELDS if getattr(self, name) is not None and name != "out"]
-        for name in (*axes, *given):
-            if all(getattr(config, name) is None for config in configs):
+    def _refuse_unused(self, axes: Settings, configs: list[SearchConfig]) -> None:
+        defaults = vars(SearchConfig())
+        given = {name: (getattr(self, name),) for name in _FIELDS if name != "out"} | axes
+        for name, values in given.items():
+            is_given = any(value != defaults[name] for value in values)
+            if is_given and all(getattr(config, name) == defaults[name] for config in configs):
                 raise UserError(f"{name} has no effect on any of the methods; drop it.")
 
 
@@ -144,7 +149,7 @@ def _add(found: dict[str, Variant], variant: Variant) -> None:
 
 def _name(method: Settings) -> str:
     changes = {name: value for name, value in method.items() if name != "method"}
-    return str(method.get("label") or describe(method.get("method", SearchConfig.method), changes))
+    return str(method.get("label") or describe(method["method"], changes))
 
 
 def _check_name(name: str) -> None:

@@ -1,8 +1,9 @@
-"""Methods as named presets of the one bi-level step."""
+"""Methods as named presets: of the one bi-level step, or of the curriculum search."""
 
 import math
 from typing import Any, Literal
 
+from beta_darts_jax.config.shared import is_imagenet
 from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.errors import UserError
 
@@ -11,12 +12,15 @@ Perturbation = Literal["none", "random", "adversarial"]
 Hypergradient = Literal["first-order", "second-order"]
 Level = Literal["alpha", "weights"]
 LambdaSchedule = Literal["rising", "constant", "falling"]
+Regularized = Literal["all", "operations"]
+Curriculum = Literal["none", "operations", "nodes", "fixed"]
 REGULARIZERS = ("beta-decay", "beta-global", "beta-zero")
 
 Settings = dict[str, Any]
 
 DARTS: Settings = {
     "regularizer": "beta-decay",
+    "regularized": "all",
     "lambda_min": 0.0,
     "lambda_schedule": "rising",
     "relaxation": "softmax",
@@ -26,9 +30,49 @@ DARTS: Settings = {
     "auxiliary_skip": 0.0,
     "first_update": "alpha",
     "frozen_share": 0.0,
-    "weight_decay": 3e-4,
+    "alpha_every": 1,
+    "curriculum": "none",
 }
 """The base step. λ is 0 unless a method or the user names a regulariser."""
+OPTIONAL: Settings = {
+    "nesterov": False,
+    "label_smoothing": 0.0,
+    "alpha_momentum": 0.5,
+    "micro_batch_size": 0,
+}
+"""What most spaces and methods leave as it is."""
+_USUAL: Settings = {
+    "weight_share": 0.5,
+    "batch_size": 64,
+    "weight_lr": 0.025,
+    "weight_lr_min": 0.001,
+    "weight_decay": 3e-4,
+    "clip_norm": 5.0,
+    "clip_mixture": False,
+    "alpha_lr": 3e-4,
+    "alpha_decay": 1e-3,
+}
+_CURRICULUM: Settings = {
+    "weight_share": 0.4,
+    "batch_size": 96,
+    "frozen_share": 1 / 3,
+    "weight_lr": 0.1,
+    "nesterov": True,
+    "clip_norm": 0.0,
+    "clip_mixture": False,
+    "alpha_momentum": 0.9,
+    "alpha_decay": 5e-4,
+    "entropy_weight": 0.005,
+    "baseline_decay": 0.99,
+    "samples": 30,
+}
+_STAGE_EPOCHS = 60
+_ONLY_DIFFERENTIABLE: Settings = {
+    name: off for name, off in DARTS.items() if name not in ("frozen_share", "curriculum")
+} | {
+    **{"lambda_max": 0.0, "flood_level": 0.0, "clip_mixture": False, "stop": "never"},
+    **{"decouple_alpha_decay": False, "diagnostics": (), "derivation": "argmax"},
+}
 
 _BETA: Settings = {"regularizer": "beta-decay"}
 _FLOODING: Settings = {"floods": True}
@@ -49,6 +93,9 @@ METHODS: dict[str, Settings] = {
     "gdas": {"relaxation": "hard-gumbel", "first_update": "weights"},
     "pc-darts": {"channel_groups": 4, "frozen_share": 0.3},
     "darts-minus": {"auxiliary_skip": 1.0},
+    "cnas": {"curriculum": "operations"},
+    "cnas-node": {"curriculum": "nodes"},
+    "cnas-fixed": {"curriculum": "fixed"},
 }
 
 
@@ -57,10 +104,16 @@ def with_preset(given: Settings, classes: int | None = None) -> Settings:
 
     The flood level is left, and a λ that depends on unknown `classes` is NaN.
     """
-    preset, space = METHODS[given["method"]], SPACES[given["space"]]
-    own = preset | {name: value for name, value in given.items() if value is not None}
-    merged = DARTS | own
-    defaults = {name: getattr(space, name) for name in ("layers", "epochs", "clip_mixture")}
+    space = SPACES[given["space"]]
+    method = given["method"] or space.compared[-1]
+    own = METHODS[method] | {name: value for name, value in given.items() if value is not None}
+    defaults = DARTS | OPTIONAL | _USUAL | dict(space.defaults) | {"method": method}
+    defaults |= space.on_imagenet if is_imagenet(str(given["data"])) else {}
+    merged = defaults | own
+    if merged["curriculum"] != "none":
+        operations = len(given["candidates"] or space.operations) + len(given["operations"])
+        defaults |= _CURRICULUM | {"epochs": _STAGE_EPOCHS * operations}
+        defaults["weight_lr_min"] = (defaults | own)["weight_lr"]
     defaults["lambda_max"] = space.lambda_max(classes, merged["relaxation"])
     if "regularizer" not in own:
         defaults["lambda_max"] = 0.0
@@ -69,7 +122,7 @@ def with_preset(given: Settings, classes: int | None = None) -> Settings:
         defaults |= {"temperature_start": 10.0, "temperature_end": end}
     if merged["perturbation"] != "none":
         defaults |= {"epsilon_start": 0.03, "epsilon_end": 0.3}
-    merged = defaults | merged
+    merged = defaults | own
     return {name: merged.get(name) for name in given}
 
 
@@ -82,20 +135,31 @@ def without_effect(given: Settings) -> dict[str, str]:
     if full["perturbation"] == "none":
         needs |= dict.fromkeys(("epsilon_start", "epsilon_end"), "a perturbation")
     if not full["lambda_max"]:
-        needs |= dict.fromkeys(("lambda_min", "lambda_schedule"), "a lambda_max above 0")
+        needs |= dict.fromkeys(
+            ("lambda_min", "lambda_schedule", "regularized"), "a lambda_max above 0"
+        )
     if full["lambda_schedule"] == "constant":
         needs["lambda_min"] = "a rising or falling lambda_schedule"
+    if full["curriculum"] == "none":
+        needs |= dict.fromkeys(("entropy_weight", "baseline_decay", "samples"), "CNAS")
+    else:
+        needs |= dict.fromkeys(_ONLY_DIFFERENTIABLE, "a differentiable method")
     return {
-        name: need for name, need in needs.items() if given[name] not in (None, DARTS.get(name))
+        name: need
+        for name, need in needs.items()
+        if given[name] not in (None, _ONLY_DIFFERENTIABLE.get(name))
     }
 
 
 def resolve_method(given: Settings, classes: int) -> Settings:
     """`with_preset`, checked, and spelled so that equal methods have equal settings."""
-    for name, need in without_effect(given).items():
-        raise UserError(f"{name} has no effect on {given['method']}, because it needs {need}.")
     full = with_preset(given, classes)
+    for name, need in without_effect(given).items():
+        raise UserError(f"{name} has no effect on {full['method']}, because it needs {need}.")
+    _refuse_misfits(full)
     _refuse_conflicts(full)
+    if full["micro_batch_size"] >= full["batch_size"]:
+        full["micro_batch_size"] = 0
     if not full["lambda_max"]:
         full["regularizer"] = DARTS["regularizer"]
     elif full["lambda_min"] == full["lambda_max"]:
@@ -111,7 +175,27 @@ def default_flood_level(method: str, only_shallower: bool, chance_loss: float) -
     return round(("floods" in METHODS[method]) * (0.5 if only_shallower else 1.0) * scale, 2)
 
 
+def _refuse_misfits(full: Settings) -> None:
+    """Between the method and the space."""
+    space = SPACES[full["space"]]
+    misfit = f"{full['method']} does not fit the space {full['space']}"
+    for name, reason in space.refuses.items():
+        if full[name] != DARTS[name]:
+            raise UserError(f"{misfit} ({name} is {full[name]}): {reason}. Choose another method.")
+    if full["curriculum"] not in ("none", *space.curricula):
+        fitting = [name for name, each in SPACES.items() if full["curriculum"] in each.curricula]
+        raise UserError(
+            f"{misfit}: its controller and stages are defined for {' and '.join(fitting)}. "
+            "Choose another method or space."
+        )
+
+
 def _refuse_conflicts(full: Settings) -> None:
+    if full["weight_lr_min"] > full["weight_lr"]:
+        raise UserError(
+            f"weight_lr_min ({full['weight_lr_min']}) exceeds weight_lr ({full['weight_lr']}), "
+            "so the rate would rise; lower weight_lr_min."
+        )
     if full["relaxation"] == "hard-gumbel":
         for name, off in dict(perturbation="none", auxiliary_skip=0, derivation="argmax").items():
             if full[name] != off:

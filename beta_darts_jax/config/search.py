@@ -24,51 +24,67 @@ class SearchConfig(RunConfig):
     """The settings of a search, which default to the paper's."""
 
     space: str = "nasbench201"
-    """nasbench201 or darts."""
-    method: str = "beta-darts++"
+    """nasbench201, darts, nasbench1shot1-1, nasbench1shot1-2, nasbench1shot1-3 or mobilenet."""
+    method: str | None = None
     """darts, darts-second-order, darts-flooding, beta-darts, beta-darts++, rdarts-l2, sdarts-rs,
-    sdarts-adv, snas, beta-rdarts-l2, beta-sdarts-rs, beta-snas, gdas, pc-darts or darts-minus."""
+    sdarts-adv, snas, beta-rdarts-l2, beta-sdarts-rs, beta-snas, gdas, pc-darts, darts-minus, cnas,
+    cnas-node or cnas-fixed. Unset: beta-darts++; beta-sdarts-rs for 1Shot1, beta-darts for
+    mobilenet."""
     data: str = SAMPLE
-    """cifar10-sample (bundled), cifar10, cifar100, imagenet16-120 or tfds:NAME."""
+    """cifar10-sample (bundled), cifar10, cifar100, imagenet16-120, imagenet, tfds:NAME, or a folder
+    with train/."""
     data_fraction: float | None = None
-    """The share of the training set that w and α use together. Unset: all there is."""
-    weight_share: float = 0.5
-    """The share of those images that trains w; the rest train α."""
+    """The share of the training set that w and α use together. Unset: all there is, or 0.125 for
+    mobilenet on ImageNet."""
+    weight_share: float | None = None
+    """The share of those images that trains w; the rest train α. Unset: 0.5; 0.8 for mobilenet,
+    0.4 for CNAS."""
     image_size: int | None = None
-    """Resize images to this side, a multiple of 4. Unset: their own up to 64, or else 32."""
+    """Resize images to this side. Unset: their own up to 64, or else 32; for mobilenet, 224 if they
+    are streamed."""
     channels: int = PAPER_CHANNELS
     """The width of the first stage."""
     layers: int | None = None
-    """Unset: 5 cells in each of nasbench201's three stages; 8 in all for darts."""
+    """Unset: 5 in each stage for nasbench201, 3 for 1Shot1, 4 for mobilenet; 8 in all for darts."""
     epochs: int | None = None
-    """The length of the search and of its schedules. Unset: 100, or 50 for darts."""
+    """The length of the search and of its schedules. Unset: 100; 50 for darts, 30 for mobilenet,
+    and for CNAS 60 times the number of operations."""
     candidates: tuple[str, ...] = ()
     """The space's operations to choose among. Unset: all of them."""
-    batch_size: int = 64
-    """Images in each w batch and each α batch."""
+    batch_size: int | None = None
+    """Images in each w batch and each α batch. Unset: 64; 96 for 1Shot1 and CNAS, 1280 for
+    mobilenet on ImageNet."""
     lambda_max: float | None = None
-    """The regulariser's greatest strength. Unset, if there is one: 50 (5 with SNAS), or for darts
-    0.5 (5 with more than ten classes)."""
+    """The regulariser's greatest strength. Unset, if there is one: 50 (5 with SNAS); 7 for 1Shot1,
+    20 for mobilenet, and for darts 0.5 (5 with more than ten classes)."""
     flood_level: float | None = None
     """The level that the training loss is held at. Unset: the paper's if the method floods."""
     stop: Stop = "never"
     """Stop when one edge (1), half of the edges (2) or all edges (3) are determined."""
-    weight_lr: float = 0.025
-    """The learning rate of w at the start of its cosine schedule."""
-    weight_lr_min: float = 0.001
-    """The learning rate of w in the last epoch."""
+    weight_lr: float | None = None
+    """The learning rate of w at the start of its cosine schedule. Unset: 0.025, or 0.1 for CNAS."""
+    weight_lr_min: float | None = None
+    """That at the end. Unset: 0.001; 0 for mobilenet, and for CNAS the same as at the start."""
     momentum: float = 0.9
     """SGD momentum."""
+    nesterov: bool | None = None
+    """Use Nesterov's momentum. Unset: for mobilenet and CNAS."""
     weight_decay: float | None = None
-    """L2 on w. Unset: 3e-4, or 81e-4 for RDARTS-L2."""
-    clip_norm: float = 5.0
-    """The largest norm of the gradient of w."""
+    """L2 on w. Unset: 3e-4; 4e-5 for mobilenet, 81e-4 for RDARTS-L2."""
+    label_smoothing: float | None = None
+    """In the loss of w. Unset: 0, or 0.1 for mobilenet."""
+    clip_norm: float | None = None
+    """The largest norm of the gradient of w. Unset: 5, or 0 (no limit) for mobilenet and CNAS."""
     clip_mixture: bool | None = None
     """Count the mixing weights' gradient in that norm. Unset: only for nasbench201."""
-    alpha_lr: float = 3e-4
-    """Adam's learning rate for α."""
-    alpha_decay: float = 1e-3
-    """L2 on α."""
+    alpha_lr: float | None = None
+    """Adam's learning rate for α, or for CNAS's controller. Unset: 3e-4, or 1e-3 for mobilenet."""
+    alpha_momentum: float | None = None
+    """Adam's β₁. Unset: 0.5; 0 for mobilenet, 0.9 for CNAS."""
+    alpha_decay: float | None = None
+    """L2 on α, or on the controller. Unset: 1e-3; 0 for mobilenet, 5e-4 for CNAS."""
+    alpha_every: int | None = None
+    """The steps from one update of α to the next. Unset: 1."""
     decouple_alpha_decay: bool = False
     """Apply alpha_decay after Adam, as weight decay, in place of L2."""
     shuffle_labels: bool = False
@@ -76,6 +92,8 @@ class SearchConfig(RunConfig):
 
     regularizer: Function | None = None
     """On α: beta-decay, beta-global, beta-zero or FILE.py:NAME. Naming one turns it on."""
+    regularized: methods.Regularized | None = None
+    """Whether it sees all rows of α, or not those that choose a node's inputs. Unset: all."""
     lambda_schedule: methods.LambdaSchedule | None = None
     """How λ moves between lambda_min and lambda_max. Unset: rising."""
     lambda_min: float | None = None
@@ -103,7 +121,17 @@ class SearchConfig(RunConfig):
     first_update: methods.Level | None = None
     """Which of the two a step updates first. Unset: alpha, or weights for GDAS."""
     frozen_share: float | None = None
-    """The share of the epochs, at the start, that train w alone. Unset: 0, 0.3 for PC-DARTS."""
+    """The share of the epochs, at the start, that train w alone. Unset: 0; 0.3 for PC-DARTS, and
+    a third of each stage for CNAS."""
+
+    curriculum: methods.Curriculum | None = None
+    """What each stage of a search with a controller adds. Unset: the method's."""
+    entropy_weight: float | None = None
+    """Of the controller's entropy bonus. Unset: 0.005."""
+    baseline_decay: float | None = None
+    """Of the moving average of its rewards. Unset: 0.99."""
+    samples: int | None = None
+    """How many of its samples are scored at the end of a stage. Unset: 30."""
 
     diagnostics: tuple[Diagnostic, ...] = ()
     """Costly measurements to add to the history."""
@@ -121,11 +149,6 @@ class SearchConfig(RunConfig):
         self._set("diagnostics", tuple(sorted(asked)))
         self._check_functions()
         self._check_space()
-        if self.weight_lr_min > self.weight_lr:
-            raise UserError(
-                f"weight_lr_min ({self.weight_lr_min}) exceeds weight_lr ({self.weight_lr}), "
-                "so the rate would rise; lower weight_lr_min."
-            )
 
     def _check_functions(self) -> None:
         if self.regularizer is not None:
@@ -140,12 +163,18 @@ class SearchConfig(RunConfig):
                 f"layers is {self.layers}, and {self.space} needs {space.fewest_layers} to have "
                 "each kind of cell."
             )
+        if self.image_size:
+            space.check_side(self.image_size)
         known = OneOf(space.operations)
         asked = {known.check("a candidate", each) for each in as_tuple(self.candidates)}
         if asked and len(asked) + len(self.operations) < 2:
             raise UserError(f"candidates is only {min(asked)}, which leaves nothing to choose.")
         ordered = tuple(each for each in space.operations if each in asked)
         self._set("candidates", () if ordered == space.operations else ordered)
+
+    @property
+    def method_name(self) -> str:
+        return self.method or SPACES[self.space].compared[-1]
 
     @property
     def has_functions(self) -> bool:
@@ -160,7 +189,7 @@ class SearchConfig(RunConfig):
             for name in _METHOD_SETTINGS
             if getattr(self, name) not in (getattr(SearchConfig, name), plain[name])
         ]
-        return describe(self.method, {name: getattr(self, name) for name in (*changed, *also)})
+        return describe(self.method_name, {name: getattr(self, name) for name in (*changed, *also)})
 
     def resolved(
         self, available_fraction: float, chance_loss: float, classes: int = 10
@@ -171,7 +200,8 @@ class SearchConfig(RunConfig):
             available_fraction: How much of the training set is at hand.
             chance_loss: The entropy of the training labels.
         """
-        fraction = self.data_fraction or available_fraction
+        full = methods.resolve_method(vars(self), classes)
+        fraction = full["data_fraction"] or available_fraction
         if fraction > available_fraction:
             raise UserError(
                 f"data_fraction is {fraction}, but {self.data} holds only {available_fraction} "
@@ -179,9 +209,9 @@ class SearchConfig(RunConfig):
             )
         flood_level = self.flood_level
         if flood_level is None:
-            is_shallower = self.layers is not None and self.layers < SPACES[self.space].layers
+            is_shallower = full["layers"] < SPACES[self.space].defaults["layers"]
             only_shallower = is_shallower and self.channels >= PAPER_CHANNELS and fraction == 1
-            flood_level = methods.default_flood_level(self.method, only_shallower, chance_loss)
+            flood_level = methods.default_flood_level(full["method"], only_shallower, chance_loss)
         if flood_level >= chance_loss:
             raise UserError(
                 f"flood_level is {flood_level}, but guessing already has a loss of "
@@ -190,7 +220,7 @@ class SearchConfig(RunConfig):
         resolved: methods.Settings = {"data_fraction": fraction, "flood_level": flood_level}
         if not self.diagnostics:
             resolved["diagnose_every"] = SearchConfig.diagnose_every
-        return SearchConfig(**methods.resolve_method(vars(self), classes) | resolved)
+        return SearchConfig(**full | resolved)
 
     def settings(self) -> dict[str, Any]:
         """What, with the data and the seed, decides a resolved config's search, as JSON values.
@@ -224,12 +254,13 @@ def parse_setting(name: str, text: str) -> Any:
     return text
 
 
+_SHARE = Range(float, 0, 1, below_high=True)
 _RULES: dict[str, OneOf | Range] = SHARED_RULES | {
     "space": OneOf(tuple(SPACES)),
     "method": OneOf(tuple(methods.METHODS)),
     "data_fraction": Range(float, 0, 1, above_low=True),
     "weight_share": Range(float, 0, 1, above_low=True, below_high=True),
-    "image_size": Range(int, 8, 256),
+    "image_size": Range(int, 8, 1024),
     "channels": Range(int, 1, 256),
     "layers": Range(int, 1, 20),
     "epochs": Range(int, 1, 10_000),
@@ -239,11 +270,15 @@ _RULES: dict[str, OneOf | Range] = SHARED_RULES | {
     "stop": OneOf(get_args(Stop)),
     "weight_lr": POSITIVE,
     "weight_lr_min": NOT_NEGATIVE,
-    "momentum": Range(float, 0, 1, below_high=True),
+    "momentum": _SHARE,
     "weight_decay": NOT_NEGATIVE,
-    "clip_norm": POSITIVE,
+    "nesterov": FLAG,
+    "label_smoothing": _SHARE,
+    "clip_norm": NOT_NEGATIVE,
     "clip_mixture": FLAG,
     "alpha_lr": POSITIVE,
+    "alpha_momentum": _SHARE,
+    "alpha_every": Range(int, 1, 1_000),
     "alpha_decay": NOT_NEGATIVE,
     "decouple_alpha_decay": FLAG,
     "shuffle_labels": FLAG,
@@ -259,30 +294,40 @@ _RULES: dict[str, OneOf | Range] = SHARED_RULES | {
     "channel_groups": Range(int, 1, 16),
     "auxiliary_skip": NOT_NEGATIVE,
     "first_update": OneOf(get_args(methods.Level)),
-    "frozen_share": Range(float, 0, 1, below_high=True),
+    "frozen_share": _SHARE,
+    "regularized": OneOf(get_args(methods.Regularized)),
+    "curriculum": OneOf(get_args(methods.Curriculum)),
+    "entropy_weight": NOT_NEGATIVE,
+    "baseline_decay": _SHARE,
+    "samples": Range(int, 1, 10_000),
     "diagnose_every": Range(int, 1, 10_000),
     "derivation": OneOf(get_args(Derivation)),
     "tuning_epochs": Range(int, 1, 1_000),
 }
 _METHOD_SETTINGS = (
     *methods.DARTS,
+    *("weight_decay", "entropy_weight", "baseline_decay", "samples"),
     *("lambda_max", "flood_level", "decouple_alpha_decay", "weight_loss", "operations"),
     *("candidates", "mixed_precision"),
     *("temperature_start", "temperature_end", "epsilon_start", "epsilon_end"),
     *("shuffle_labels", "derivation"),
 )
-OFF = {name: value for name, value in methods.DARTS.items() if name != "weight_decay"} | {
-    name: getattr(SearchConfig, name)
-    for name in (
-        "decouple_alpha_decay",
-        "shuffle_labels",
-        "operations",
-        "candidates",
-        "mixed_precision",
-        "diagnostics",
-        "diagnose_every",
-    )
-}
+OFF = (
+    methods.DARTS
+    | methods.OPTIONAL
+    | {
+        name: getattr(SearchConfig, name)
+        for name in (
+            "decouple_alpha_decay",
+            "shuffle_labels",
+            "operations",
+            "candidates",
+            "mixed_precision",
+            "diagnostics",
+            "diagnose_every",
+        )
+    }
+)
 # Presets resolve to other fields, the data has its fingerprint, a derivation follows the search,
 # and the rest is only execution.
 _NOT_SETTINGS = {

@@ -13,13 +13,14 @@ from beta_darts_jax.errors import UserError
 Form = Literal["plain", "tuned"]
 Precision = Literal["float32", "tensorfloat32"]
 
-SAMPLE = "cifar10-sample"
+SAMPLE, IMAGENET = "cifar10-sample", "imagenet"
 EXECUTION = (
     *("seeds", "out", "data_dir", "form", "precision", "remat"),
     *("max_parallel", "checkpoint_seconds"),
 )
 """The fields that are no part of a run's identity."""
 SHARED_RULES: dict[str, OneOf | Range] = {
+    "micro_batch_size": Range(int, 0, 65_536),
     "mixed_precision": FLAG,
     "remat": FLAG,
     "form": OneOf(get_args(Form)),
@@ -27,6 +28,10 @@ SHARED_RULES: dict[str, OneOf | Range] = {
     "max_parallel": Range(int, 1, 65_536),
     "checkpoint_seconds": NOT_NEGATIVE,
 }
+
+
+def is_imagenet(source: str) -> bool:
+    return source == IMAGENET or source.startswith("tfds:imagenet2012")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,6 +44,9 @@ class RunConfig:
     """The folder or archive that holds the data set, or the folder to download it to."""
     operations: tuple[Function, ...] = ()
     """Your own operations, each as FILE.py:NAME, besides the space's."""
+    micro_batch_size: int | None = None
+    """Take each batch in parts of this size, each with its own batch statistics, and add up their
+    gradients. Unset: 64 for mobilenet, or else 0, the whole batch at once."""
     mixed_precision: bool = False
     """Activations in bfloat16; weights, optimisers and statistics stay in float32."""
     remat: bool | None = None
@@ -63,8 +71,9 @@ class RunConfig:
         for name in ("data_dir", "out"):
             if getattr(self, name) is not None:
                 self._set(name, Path(getattr(self, name)).expanduser())
-        if (side := vars(self)["image_size"]) and side % 4:
-            raise UserError(f"image_size is {side}; it must be a multiple of 4.")
+
+        if self.micro_batch_size == 1:
+            raise UserError("micro_batch_size is 1, but batch statistics need at least 2 images.")
 
         seeds = tuple(Range(int, 0, 2**32 - 1).check("a seed", s) for s in as_tuple(self.seeds))
         self._set("seeds", seeds)

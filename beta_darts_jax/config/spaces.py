@@ -2,7 +2,10 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from beta_darts_jax.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -11,46 +14,91 @@ class Space:
     """In the order of α's columns."""
     parameter_free: tuple[str, ...]
     has_benchmark: bool
-    layers: int
-    fewest_layers: int
-    epochs: int
+    defaults: Mapping[str, Any]
+    """Of a search. A method's own come first."""
+    on_imagenet: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """Defaults that would starve a search on fewer images."""
     lambda_max: Callable[[int | None, str], float]
     """For a number of classes, if known, and a relaxation."""
-    clip_mixture: bool
-    schedule_lead: int
+    compared: tuple[str, ...] = ("darts", "beta-darts", "beta-darts++")
+    """The methods that the paper sets side by side. The last is the default."""
+    curricula: tuple[str, ...] = ()
+    """Those of CNAS that its choices allow."""
+    refuses: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """The settings of a search that make no sense here, and why."""
+    fewest_layers: int = 1
+    side_multiple: int = 4
+    smallest_side: int = 8
+    streamed_side: int = 32
+    """What a search resizes a folder's images to."""
+    schedule_lead: int = 0
     """1 where the authors' scheduler moves on before each epoch."""
-    recipe: str
-    """For training on small images."""
-    has_extras: bool
-    """Whether its networks have an auxiliary head, drop path and the ImageNet stem."""
+    schedules_each_step: bool = False
+    """Whether w's rate also falls within an epoch."""
+    walks_alpha_images: bool = False
+    """Whether α's batches walk through a shuffle, in place of being drawn afresh."""
+    recipes: tuple[str, str] | None
+    """For training on small images and on large ones. None if it has no stand-alone network."""
+
+    def check_side(self, side: int) -> None:
+        if side % self.side_multiple:
+            raise UserError(f"image_size is {side}; it must be a multiple of {self.side_multiple}.")
+        if side < self.smallest_side:
+            raise UserError(f"image_size is {side}; this space needs {self.smallest_side} or more.")
 
 
 _DARTS_FREE = ("none", "max_pool_3x3", "avg_pool_3x3", "skip_connect")
+_ONE_SHOT = Space(
+    operations=("maxpool3x3", "conv3x3-bn-relu", "conv1x1-bn-relu"),
+    parameter_free=("maxpool3x3",),
+    has_benchmark=True,
+    defaults={"layers": 3, "epochs": 100, "batch_size": 96},
+    lambda_max=lambda *_: 7.0,
+    compared=("sdarts-rs", "beta-sdarts-rs"),
+    schedule_lead=1,
+    walks_alpha_images=True,
+    recipes=None,
+)
 SPACES = {
     "nasbench201": Space(
         operations=("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3"),
         parameter_free=("none", "skip_connect", "avg_pool_3x3"),
         has_benchmark=True,
-        layers=5,
-        fewest_layers=1,
-        epochs=100,
+        defaults={"layers": 5, "epochs": 100, "clip_mixture": True},
         lambda_max=lambda _, relaxation: 5.0 if relaxation == "gumbel" else 50.0,
-        clip_mixture=True,
+        curricula=("operations", "fixed"),
         schedule_lead=1,
-        recipe="nasbench201",
-        has_extras=False,
+        recipes=("nasbench201", "imagenet"),
     ),
     "darts": Space(
         operations=(*_DARTS_FREE, "sep_conv_3x3", "sep_conv_5x5", "dil_conv_3x3", "dil_conv_5x5"),
         parameter_free=_DARTS_FREE,
         has_benchmark=False,
-        layers=8,
-        fewest_layers=3,
-        epochs=50,
+        defaults={"layers": 8, "epochs": 50},
         lambda_max=lambda classes, _: math.nan if not classes else 0.5 if classes <= 10 else 5.0,
-        clip_mixture=False,
-        schedule_lead=0,
-        recipe="cifar",
-        has_extras=True,
+        curricula=("operations", "nodes", "fixed"),
+        fewest_layers=3,
+        recipes=("cifar", "imagenet"),
+    ),
+    **{f"nasbench1shot1-{number}": _ONE_SHOT for number in (1, 2, 3)},
+    "mobilenet": Space(
+        operations=(*(f"mb{e}_{k}x{k}" for k in (3, 5, 7) for e in (3, 6)), "skip"),
+        parameter_free=("skip",),
+        has_benchmark=False,
+        defaults={"layers": 4, "epochs": 30, "weight_share": 0.8, "micro_batch_size": 64}
+        | {"weight_lr_min": 0.0, "nesterov": True, "weight_decay": 4e-5, "clip_norm": 0.0}
+        | {"label_smoothing": 0.1, "alpha_lr": 1e-3, "alpha_momentum": 0.0, "alpha_decay": 0.0},
+        on_imagenet={"data_fraction": 0.125, "batch_size": 1280},
+        lambda_max=lambda *_: 20.0,
+        compared=("darts", "beta-darts"),
+        refuses={
+            "channel_groups": "PC-DARTS passes channels around a layer, but these change the width",
+            "auxiliary_skip": "DARTS- adds a skip, but each layer that can have one already does",
+        },
+        side_multiple=1,
+        smallest_side=32,
+        streamed_side=224,
+        schedules_each_step=True,
+        recipes=("mobilenet", "mobilenet"),
     ),
 }

@@ -105,11 +105,11 @@ class TrainConfig(RunConfig):
 
     def with_recipe(self, space: str, data_is_large: bool) -> "TrainConfig":
         """With the recipe's values, but for those that depend on the network or the images."""
-        recipe = self.recipe or ("imagenet" if data_is_large else SPACES[space].recipe)
+        recipe = self.recipe or ("imagenet" if data_is_large else SPACES[space].recipes[0])
         given = {name: value for name, value in vars(self).items() if value is not None}
-        defaults = RECIPES[recipe] | ({} if SPACES[space].has_extras else _NO_EXTRAS)
+        defaults = RECIPES[recipe] | ({} if space == "darts" else _NO_EXTRAS)
         full: dict[str, Any] = defaults | given | {"recipe": recipe}
-        for name, off in () if SPACES[space].has_extras else _NO_EXTRAS.items():
+        for name, off in () if space == "darts" else _NO_EXTRAS.items():
             if full[name] != off:
                 raise UserError(f"{name} is {full[name]}, but {space} has no such part; drop it.")
         return TrainConfig(**full)

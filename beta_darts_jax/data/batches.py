@@ -6,6 +6,8 @@ import jax.numpy as jnp
 from beta_darts_jax.data.image_set import Preprocessing
 from beta_darts_jax.data.splits import ProxySplit
 
+_PURPOSES = "init", "split", "shuffle", "step", "noise", "labels", "projection", "walk", "sample"
+
 
 def draw_subsets(
     key: jax.Array, count: int, split: ProxySplit, in_order: bool
@@ -24,15 +26,19 @@ def draw_distinct(key: jax.Array, pool: jax.Array, count: int) -> jax.Array:
 
 def key_for(seed: jax.Array, purpose: str, count: jax.Array | int = 0) -> jax.Array:
     """Keys depend on the seed and the step alone, so neighbours and interruptions do not matter."""
-    stream = ("init", "split", "shuffle", "step", "noise", "labels", "projection").index(purpose)
-    return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), stream), count)
+    stream = jax.random.fold_in(jax.random.key(seed), _PURPOSES.index(purpose))
+    return jax.random.fold_in(stream, count)
 
 
 def reshuffled(
-    order: jax.Array, seed: jax.Array, epoch: jax.Array, position: jax.Array
+    order: jax.Array,
+    seed: jax.Array,
+    epoch: jax.Array,
+    position: jax.Array,
+    purpose: str = "shuffle",
 ) -> jax.Array:
     """A new order at the start of an epoch, and the same one within it."""
-    key = key_for(seed, "shuffle", epoch)
+    key = key_for(seed, purpose, epoch)
     return jax.lax.cond(position == 0, lambda: jax.random.permutation(key, order), lambda: order)
 
 

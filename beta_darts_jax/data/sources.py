@@ -6,12 +6,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from beta_darts_jax.config.shared import SAMPLE
+from beta_darts_jax.config.shared import IMAGENET, SAMPLE
 from beta_darts_jax.data.image_set import ImageSet, Split, check_split
 from beta_darts_jax.data.official import CIFAR10, OFFICIAL, read_official
 from beta_darts_jax.errors import UserError
-
-IMAGENET = "imagenet"
 
 
 def must_stream(source: str) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from beta_darts_jax.config.compare import CompareConfig
 from beta_darts_jax.config.search import describe
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.atomic import write_atomically
 from beta_darts_jax.records.files import FORMAT, reading_versioned, to_json
@@ -71,7 +72,8 @@ def _entries(root: Path, searches: dict[Path, list[RunFolder]]) -> tuple[Listed,
         for epochs in sorted({epochs for run in runs for epochs in run.projections()}):
             changes = {"derivation": "perturbation", "tuning_epochs": epochs}
             entries.append(Listed(describe(label, changes), relative, epochs))
-    baseline = next((each for each in entries if each.label == CompareConfig.method), entries[0])
+    defaults = [space.compared[-1] for space in SPACES.values()]
+    baseline = next((e for name in defaults for e in entries if e.label == name), entries[0])
     return tuple(
         each if each is baseline else dataclasses.replace(each, baseline=baseline.label)
         for each in entries

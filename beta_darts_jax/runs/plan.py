@@ -29,7 +29,9 @@ class Plan:
         """Raises for every mistake that can be known beforehand, and writes nothing."""
         label = dataclasses.replace(config, derivation="argmax").label()
         config = config.resolved(images.fraction, images.chance_loss, images.classes)
-        split = proxy_split(images, config.data_fraction or images.fraction, config.weight_share)
+        split = proxy_split(
+            images, config.data_fraction or images.fraction, config.weight_share or 1
+        )
         if config.has_functions:
             from beta_darts_jax.bilevel.probes import with_probed_functions
 

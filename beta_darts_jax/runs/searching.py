@@ -10,7 +10,7 @@ from typing import Any
 from beta_darts_jax.bilevel.method import Method, Numbers
 from beta_darts_jax.bilevel.program import SearchProgram
 from beta_darts_jax.bilevel.projection import ProjectionProgram
-from beta_darts_jax.bilevel.sampling import Sampler
+from beta_darts_jax.data.sampling import Sampler
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.records.folders import RunFolder
 from beta_darts_jax.runs import checkpoints, environment

@@ -22,6 +22,8 @@ class Classifier(nn.Module):
     """Activations in bfloat16. Weights, statistics and logits keep their type."""
     remat: bool = False
     """Keep only each cell's inputs for the backward pass, and compute the rest again."""
+    micro_batch_size: int = 0
+    """Passes take a larger batch in parts of this size, each with its own batch statistics."""
 
     @nn.nowrap
     def activations(self, images: jax.Array) -> jax.Array:

@@ -20,7 +20,7 @@ from beta_darts_jax.spaces.darts_skeleton import (
     imagenet_stem,
     run_cells,
 )
-from beta_darts_jax.spaces.network import DropPath, Logits, Network
+from beta_darts_jax.spaces.network import Drops, Logits, Network
 
 _STEMS = {"cifar": cifar_stem, "imagenet": imagenet_stem}
 
@@ -77,11 +77,12 @@ class DartsNetwork(Network):
     layers: int = 20
 
     @nn.compact
-    def __call__(self, images: jax.Array, mode: Mode, drop_path: DropPath | None = None) -> Logits:
+    def __call__(self, images: jax.Array, mode: Mode, drops: Drops | None = None) -> Logits:
         edges = max(len(self.genotype.normal), len(self.genotype.reduce))
         factors = None
-        if drop_path:  # Padding follows the first image, so that a copy of it stays one.
-            drawn = drop_path.factors(self.layers, edges, len(images))
+        if drops and drops.paths is not None:
+            drawn = drops.factors(drops.paths * drops.progress, self.layers, edges, len(images))
+            # Padding follows the first image, so that a copy of it stays one.
             factors = jnp.where(mode.present[None, None] > 0, drawn, drawn[..., :1])
         inputs = _STEMS[self.stem](self, images, mode)
         outputs = run_cells(

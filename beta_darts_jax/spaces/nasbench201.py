@@ -23,7 +23,7 @@ from beta_darts_jax.layers.operations import Operation, ReluConvNorm
 from beta_darts_jax.layers.pooling import halve
 from beta_darts_jax.layers.repetition import Repeated
 from beta_darts_jax.spaces.classifier import Classifier
-from beta_darts_jax.spaces.network import DropPath, Logits, Network
+from beta_darts_jax.spaces.network import Drops, Logits, Network
 from beta_darts_jax.spaces.supernet import Supernet
 
 
@@ -108,8 +108,8 @@ class NasBench201Network(Network):
     """The network that the benchmark trained for a `Cell`."""
 
     @nn.compact
-    def __call__(self, images: jax.Array, mode: Mode, drop_path: DropPath | None = None) -> Logits:
-        if drop_path or self.auxiliary_head or self.stem != "cifar":
+    def __call__(self, images: jax.Array, mode: Mode, drops: Drops | None = None) -> Logits:
+        if (drops and drops.paths is not None) or self.auxiliary_head or self.stem != "cifar":
             raise UserError("This network has one stem, and no drop path or auxiliary head.")
         cell = functools.partial(FixedCell, self.form, self.operations, self.genotype)
         return Logits(_run_network(self, images, mode, cell))

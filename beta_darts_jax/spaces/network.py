@@ -10,14 +10,21 @@ from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.spaces.classifier import Classifier
 
 
-class DropPath(NamedTuple):
-    """Zeroes each edge but an identity for each image, with probability `rate`."""
+class Drops(NamedTuple):
+    """What one training step zeroes at random, for each image."""
 
     key: jax.Array
-    rate: ArrayLike
+    paths: ArrayLike | None = None
+    """The greatest chance of losing an edge or a block. Each network has its own ramp up to it."""
+    features: ArrayLike | None = None
+    """The chance of losing each input of the classifier."""
+    progress: ArrayLike = 1.0
+    """The share of the epochs that have passed."""
 
-    def factors(self, *shape: int) -> jax.Array:
-        return jax.random.bernoulli(self.key, 1 - self.rate, shape) / (1 - self.rate)
+    def factors(self, rate: ArrayLike, *shape: int, stream: int = 0) -> jax.Array:
+        """0 with the chance `rate`, and otherwise what keeps the mean at 1."""
+        key = jax.random.fold_in(self.key, stream) if stream else self.key
+        return jax.random.bernoulli(key, 1 - rate, shape) / (1 - rate)
 
 
 class Logits(NamedTuple):
@@ -34,5 +41,5 @@ class Network(Classifier, abc.ABC):
     auxiliary_head: bool = False
 
     @abc.abstractmethod
-    def __call__(self, images: jax.Array, mode: Mode, drop_path: DropPath | None = None) -> Logits:
+    def __call__(self, images: jax.Array, mode: Mode, drops: Drops | None = None) -> Logits:
         """For normalised `images` of shape [batch, height, width, channels]."""

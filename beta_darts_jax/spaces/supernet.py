@@ -2,13 +2,13 @@
 
 import abc
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import flax.linen as nn
 import jax
 from numpy.typing import ArrayLike
 
-from beta_darts_jax.choices import Selection
+from beta_darts_jax.choices import Sample, Selection
 from beta_darts_jax.config.functions import name_of
 from beta_darts_jax.config.search import SearchConfig
 from beta_darts_jax.config.shared import Form
@@ -33,12 +33,16 @@ class Supernet(Classifier, abc.ABC):
     """Options that a genotype does not keep."""
     rival_rows: ClassVar[Mapping[str, tuple[int, ...]]] = {}
     """Named sets of rows of each primary group, of which a genotype keeps two."""
+    slots: ClassVar[tuple[tuple[tuple[int, ...], ...], ...]] = ()
+    """What a `Sample` picks in each group: for each node, for each of its inputs, the rows that
+    can supply it, by source. Empty if the space takes no samples."""
 
     @classmethod
     def of(cls, config: SearchConfig, classes: int, form: Form) -> Self:
         """That of a resolved config whose functions are loaded."""
         names = "channels", "layers", "operations", "candidates", "channel_groups"
         settings = {name: getattr(config, name) for name in (*names, "mixed_precision")}
+        settings["micro_batch_size"] = config.micro_batch_size or 0
         return cls(classes=classes, form=form, remat=bool(config.remat), **settings)
 
     @property
@@ -47,12 +51,23 @@ class Supernet(Classifier, abc.ABC):
         """The layout of α."""
 
     @abc.abstractmethod
-    def __call__(self, images: jax.Array, selection: Selection, mode: Mode) -> jax.Array:
+    def __call__(self, images: jax.Array, selection: Selection | Sample, mode: Mode) -> jax.Array:
         """Logits for normalised `images` of shape [batch, height, width, channels]."""
 
     @abc.abstractmethod
     def derive(self, alpha: Mapping[str, ArrayLike]) -> str:
         """The genotype that `alpha` stands for."""
+
+    @nn.nowrap
+    def genotype_of(self, sample: Sample) -> str:
+        """For a space with `slots`."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def belonging_to(self, weights: Any, chosen: Mapping[str, jax.Array]) -> Any:
+        """For a space with `slots`: masks that broadcast to each of `weights`. They are false for
+        the weights of an option that is not `chosen`, which is boolean and laid out like α."""
+        raise NotImplementedError
 
     @nn.nowrap
     def edge_choices(

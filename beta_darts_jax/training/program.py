@@ -16,7 +16,7 @@ from beta_darts_jax.data.distortions import cut_out, jitter_colors
 from beta_darts_jax.data.image_set import Preprocessing
 from beta_darts_jax.records.results import Status, has_blown_up
 from beta_darts_jax.records.trainings import TrainedRun, TrainingEpoch
-from beta_darts_jax.spaces.network import DropPath, Network
+from beta_darts_jax.spaces.network import Drops, Network
 from beta_darts_jax.training.schedules import rate_share
 from beta_darts_jax.training.step import (
     Batch,
@@ -147,10 +147,10 @@ class TrainingProgram:
 
         share = rate_share(self.schedule, epoch, self.epochs, numbers.warmup_epochs)
         rate, key = numbers.learning_rate * share, key_for(numbers.seed, "noise", index)
-        drop_path = DropPath(key, numbers.drop_path * epoch / self.epochs)
+        drops = Drops(key, numbers.drop_path, progress=epoch / self.epochs)
         training, scores, norm = train_step(
             *(self.network, self._optimizer(numbers, rate), state.training, batch),
-            drop_path if self.drops_paths else None,
+            drops if self.drops_paths else None,
             numbers.auxiliary_weight,
             numbers.label_smoothing,
         )

@@ -9,7 +9,7 @@ import optax
 from jax.typing import ArrayLike
 
 from beta_darts_jax.layers.normalization import Mode
-from beta_darts_jax.spaces.network import DropPath, Network
+from beta_darts_jax.spaces.network import Drops, Network
 
 Batch = tuple[jax.Array, jax.Array]
 """Normalised images and their labels; −1 marks padding."""
@@ -59,7 +59,7 @@ def train_step(
     optimizer: optax.GradientTransformation,
     state: TrainState,
     batch: Batch,
-    drop_path: DropPath | None = None,
+    drops: Drops | None = None,
     auxiliary_weight: ArrayLike = 0.0,
     label_smoothing: ArrayLike = 0.0,
 ) -> tuple[TrainState, Scores, jax.Array]:
@@ -70,7 +70,7 @@ def train_step(
 
     def loss(weights: optax.Params) -> tuple[jax.Array, Any]:
         variables = {"params": weights, "batch_stats": state.batch_stats}
-        logits, updated = network.apply(variables, images, mode, drop_path, mutable="batch_stats")
+        logits, updated = network.apply(variables, images, mode, drops, mutable="batch_stats")
         losses = optax.softmax_cross_entropy(logits.main, targets)
         if logits.auxiliary is not None:
             losses += auxiliary_weight * optax.softmax_cross_entropy(logits.auxiliary, targets)

@@ -6,7 +6,7 @@ import numpy as np
 import optax
 import pytest
 
-from beta_darts_jax.bilevel.sampling import key_for
+from beta_darts_jax.data.sampling import key_for
 from tests.bilevel import oracle, toy
 
 pytestmark = pytest.mark.usefixtures("float64")

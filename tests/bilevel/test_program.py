@@ -8,9 +8,9 @@ import pytest
 import beta_darts_jax as bd
 from beta_darts_jax.bilevel import method
 from beta_darts_jax.bilevel.program import SearchProgram
-from beta_darts_jax.bilevel.sampling import Sampler
 from beta_darts_jax.bilevel.step import Search
 from beta_darts_jax.data.image_set import Preprocessing
+from beta_darts_jax.data.sampling import Sampler
 from beta_darts_jax.data.splits import ProxySplit
 
 EPOCHS = 5

@@ -9,9 +9,9 @@ import numpy as np
 
 from beta_darts_jax.bilevel.method import Method, Numbers
 from beta_darts_jax.bilevel.program import SearchProgram
-from beta_darts_jax.bilevel.sampling import Sampler
 from beta_darts_jax.config.search import SearchConfig
 from beta_darts_jax.data.image_set import Preprocessing
+from beta_darts_jax.data.sampling import Sampler
 from beta_darts_jax.data.splits import ProxySplit
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 from beta_darts_jax.records.results import Status

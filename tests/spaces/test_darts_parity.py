@@ -9,11 +9,11 @@ import optax
 import pytest
 
 import beta_darts_jax as bd
-from beta_darts_jax.bilevel.passes import supernet_pass
 from beta_darts_jax.choices import softmax_mixture
 from beta_darts_jax.genotypes.darts import PUBLISHED
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.spaces import Darts, DartsNetwork
+from beta_darts_jax.spaces.passes import supernet_pass
 from tests.spaces.darts_parity import Reference
 
 pytestmark = pytest.mark.usefixtures("float64")

@@ -17,7 +17,7 @@ from beta_darts_jax.genotypes.sizes import Scale
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.spaces import NETWORKS, DartsNetwork, NasBench201Network
 from beta_darts_jax.spaces.darts_network import FixedCell, _two_windows
-from beta_darts_jax.spaces.network import DropPath
+from beta_darts_jax.spaces.network import Drops
 
 KEY, MODE = jax.random.key(0), Mode(True, np.ones(2))
 EVERY_OPERATION = Cell((*OPERATIONS, "nor_conv_3x3"))
@@ -109,7 +109,7 @@ def test_drop_path_spares_only_a_true_identity(float64):
 
 
 def test_drop_path_keeps_the_mean():
-    factors = np.asarray(DropPath(KEY, 0.2).factors(100, 100))
+    factors = np.asarray(Drops(KEY).factors(0.2, 100, 100))
     assert set(factors.ravel()) == {0, 1.25}
     assert factors.mean() == pytest.approx(1, abs=0.02)
 

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from beta_darts_jax.choices import Selection
+from beta_darts_jax.choices import Sample, Selection
+from beta_darts_jax.layers.accumulation import accumulate
 from beta_darts_jax.layers.backend import with_run_batching
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.spaces.supernet import Supernet
@@ -31,11 +32,11 @@ class Pass(NamedTuple):
     accuracy: jax.Array
     batch_stats: chex.ArrayTree
     selection_gradient: Any = None
-    """Of the objective, with respect to the selection's weights."""
+    """Of the objective, with respect to the selection's weights. A `Sample` has none."""
     weight_gradient: Any = None
 
 
-RunPass = Callable[[optax.Params, Selection, chex.ArrayTree, Batch], Pass]
+RunPass = Callable[[optax.Params, Selection | Sample, chex.ArrayTree, Batch], Pass]
 
 
 def padded_mean(values: jax.Array, shares: jax.Array) -> jax.Array:
@@ -49,30 +50,38 @@ def supernet_pass(
     gradients: Literal["none", "selection", "all"],
     loss: WeightLoss | None = None,
     *,
+    label_smoothing: float = 0.0,
     training: bool = True,
     differentiable: bool = False,
 ) -> RunPass:
     """Returns `run(weights, selection, batch_stats, batch)`, kept so that steps share a trace."""
 
-    def run(weights: Any, selection: Selection, batch_stats: Any, batch: Batch) -> Pass:
+    def run_part(weights: Any, selection: Any, batch_stats: Any, batch: Batch) -> tuple[Any, Pass]:
         images, labels = map(jnp.asarray, batch)
         mode, classes = Mode(training, (labels >= 0).astype(float)), jnp.maximum(labels, 0)
         mean = functools.partial(padded_mean, shares=mode.shares)
 
-        def forward(rows: Any, weights: Any) -> tuple[jax.Array, Pass]:
+        def forward(rows: Any, weights: Any) -> tuple[jax.Array, tuple[Any, Pass]]:
             variables = {"params": weights, "batch_stats": batch_stats}
-            logits, updated = supernet.apply(
-                variables, images, selection._replace(weights=rows), mode, mutable="batch_stats"
-            )
+            chosen = selection if rows is None else selection._replace(weights=rows)
+            logits, updated = supernet.apply(variables, images, chosen, mode, mutable="batch_stats")
             entropy = mean(optax.softmax_cross_entropy_with_integer_labels(logits, classes))
             objective = loss(logits, classes, weights, mean) if loss else entropy
+            if label_smoothing:
+                objective += label_smoothing * (mean(-jax.nn.log_softmax(logits)) - entropy)
             accuracy = mean(logits.argmax(-1) == labels)
-            return objective, Pass(objective, entropy, accuracy, updated["batch_stats"])
+            return objective, (updated["batch_stats"], Pass(objective, entropy, accuracy, None))
 
+        rows = None if isinstance(selection, Sample) else selection.weights
         if gradients == "none":
-            return forward(selection.weights, weights)[1]
+            return forward(rows, weights)[1]
         argnums = (0, 1) if gradients == "all" else (0,)
-        found, result = jax.grad(forward, argnums, has_aux=True)(selection.weights, weights)
-        return Pass(*result[:4], *found)
+        found, (updated, result) = jax.grad(forward, argnums, has_aux=True)(rows, weights)
+        return updated, Pass(*result[:4], *found)
+
+    def run(weights: Any, selection: Selection | Sample, batch_stats: Any, batch: Batch) -> Pass:
+        part = functools.partial(run_part, weights, selection)
+        batch_stats, result = accumulate(part, batch_stats, batch, supernet.micro_batch_size)
+        return result._replace(batch_stats=batch_stats)
 
     return run if differentiable else with_run_batching(run)

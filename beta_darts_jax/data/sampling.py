@@ -38,10 +38,16 @@ class Sampler:
     split_in_order: bool
     preprocessing: Preprocessing
     batch_size: int
+    walks_alpha_images: bool = False
 
     @property
     def steps_per_epoch(self) -> int:
         return math.ceil(self.split.weight_images / self.batch_size)
+
+    @property
+    def steps_per_walk(self) -> int:
+        """Through all of α's images."""
+        return math.ceil(self.split.alpha_images / self.batch_size)
 
     def init(self, seed: jax.Array, labels: jax.Array, shuffle_labels: jax.Array) -> Subsets:
         subsets = draw_subsets(key_for(seed, "split"), len(labels), self.split, self.split_in_order)
@@ -52,16 +58,32 @@ class Sampler:
         self, subsets: Subsets, seed: jax.Array, index: jax.Array, images: jax.Array
     ) -> tuple[Subsets, Data, Data]:
         """The subsets after step `index`, and its augmented batches for w and for α."""
-        epoch, position = jnp.divmod(index, self.steps_per_epoch)
-        order = reshuffled(subsets.weight_order, seed, epoch, position)
-        draw_key, valid_key, train_key = jax.random.split(key_for(seed, "step", index), 3)
-        drawn = draw_distinct(
-            draw_key, subsets.alpha_pool, min(self.batch_size, len(subsets.alpha_pool))
-        )
+        subsets, train = self.weight_batch(subsets, seed, index, images)
+        if self.walks_alpha_images:
+            subsets, valid = self.walked_batch(subsets, seed, index, images)
+            return subsets, train, valid
+        (draw_key, valid_key, _), pool = _keys(seed, index), subsets.alpha_pool
+        drawn = draw_distinct(draw_key, pool, min(self.batch_size, len(pool)))
         valid = augment(valid_key, images[drawn], self.preprocessing), subsets.labels[drawn]
-        pixels, labels = slice_batch(order, position, self.batch_size, images, subsets.labels)
-        train = augment(train_key, pixels, self.preprocessing), labels
-        return subsets._replace(weight_order=order), train, valid
+        return subsets, train, valid
+
+    def weight_batch(
+        self, subsets: Subsets, seed: jax.Array, count: jax.Array, images: jax.Array
+    ) -> tuple[Subsets, Data]:
+        """The one that follows `count` others. Each pass through w's images has a new order."""
+        epoch, position = jnp.divmod(count, self.steps_per_epoch)
+        order = reshuffled(subsets.weight_order, seed, epoch, position)
+        batch = self._batch(order, position, _keys(seed, count)[2], images, subsets.labels)
+        return subsets._replace(weight_order=order), batch
+
+    def walked_batch(
+        self, subsets: Subsets, seed: jax.Array, count: jax.Array, images: jax.Array
+    ) -> tuple[Subsets, Data]:
+        """The same for α's images."""
+        walk, position = jnp.divmod(count, self.steps_per_walk)
+        order = reshuffled(subsets.alpha_pool, seed, walk, position, "walk")
+        batch = self._batch(order, position, _keys(seed, count)[1], images, subsets.labels)
+        return subsets._replace(alpha_pool=order), batch
 
     def mean_over_pool(
         self, measure: Callable[[Data], Any], subsets: Subsets, images: jax.Array
@@ -74,5 +96,16 @@ class Sampler:
             values = measure((normalize(pixels, self.preprocessing), labels))
             return jax.tree.map(lambda value: value * (labels >= 0).sum() / len(pool), values)
 
-        terms = jax.lax.map(weighted, jnp.arange(math.ceil(len(pool) / self.batch_size)))
+        terms = jax.lax.map(weighted, jnp.arange(self.steps_per_walk))
         return jax.tree.map(lambda values: values.sum(0), terms)
+
+    def _batch(
+        self, order: jax.Array, position: jax.Array, key: jax.Array, *data: jax.Array
+    ) -> Data:
+        pixels, labels = slice_batch(order, position, self.batch_size, *data)
+        return augment(key, pixels, self.preprocessing), labels
+
+
+def _keys(seed: jax.Array, count: jax.Array) -> jax.Array:
+    """To draw α's batch, to augment it, and to augment w's."""
+    return jax.random.split(key_for(seed, "step", count), 3)
