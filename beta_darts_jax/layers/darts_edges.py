@@ -1,5 +1,7 @@
 """Edges of the DARTS space: the mixed ones of a supernet, and the fixed ones of a network."""
 
+from collections.abc import Mapping
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -62,3 +64,13 @@ class Edges(nn.Module):
             terms.append(list(weights.sum(1, where=~runs).astype(x.dtype)))
         zeros = jnp.zeros_like(x[:, :: self.stride, :: self.stride])
         return [sum((each[edge] for each in terms), zeros) for edge in range(edges)]
+
+
+def weights_of(chosen: Mapping[str, jax.Array], path: tuple[str, ...], rank: int) -> jax.Array:
+    """A mask for the array at `path` in `Edges`, from each option's flags for the edges."""
+    owner = path[1] if path[0] == "fan" else path[0]
+    if owner.startswith("own_"):
+        name, _, edge = owner.removeprefix("own_").rpartition("_")
+        return chosen[name][int(edge)]
+    flags = chosen.get(owner.rstrip("01").removesuffix("_"), jnp.array(False))
+    return flags.reshape(-1, *(1,) * (rank - 1))

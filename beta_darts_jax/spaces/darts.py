@@ -7,15 +7,23 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.traverse_util import path_aware_map
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from beta_darts_jax.choices import Path, Selection
+from beta_darts_jax.choices import Mixture, Path, Sample, Selection
 from beta_darts_jax.config.search import SearchConfig
 from beta_darts_jax.config.shared import Form
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
-from beta_darts_jax.genotypes.darts import EDGES, NODES, OPERATIONS, PARAMETER_FREE, Genotype
-from beta_darts_jax.layers.darts_edges import Edges
+from beta_darts_jax.genotypes.darts import (
+    EDGES,
+    NODES,
+    OPERATIONS,
+    PARAMETER_FREE,
+    Genotype,
+    reductions,
+)
+from beta_darts_jax.layers.darts_edges import Edges, weights_of
 from beta_darts_jax.layers.edges import on_some_channels
 from beta_darts_jax.layers.fans import AUXILIARY_SKIP
 from beta_darts_jax.layers.normalization import Mode
@@ -24,6 +32,10 @@ from beta_darts_jax.spaces.supernet import Supernet
 
 _KINDS = ("normal", "reduce")
 _ROWS = {node: tuple(EDGES.index((node, source)) for source in range(node)) for node in NODES}
+_LEAVING = {
+    source: np.array([_ROWS[node][source] for node in NODES if node > source])
+    for source in range(NODES[-1])
+}
 
 
 class MixedCell(Cell):
@@ -44,10 +56,9 @@ class MixedCell(Cell):
             options = (*options, AUXILIARY_SKIP)
             weights = jnp.column_stack([weights, jnp.full(len(EDGES), selection.auxiliary_skip)])
 
-        for source in range(NODES[-1]):
+        for source, rows in _LEAVING.items():
             x, stride = nodes[source], self.stride(source)
             targets = [node for node in NODES if node > source]
-            rows = np.array([_ROWS[target][source] for target in targets])
             edges = Edges(options, self.form, stride, self.operations, True, name=f"from_{source}")
             part = x[..., : self.channels // self.channel_groups]
             outputs = edges(part, weights[rows], mode, runs if runs is None else runs[rows])
@@ -69,6 +80,8 @@ class Darts(Supernet):
 
     never_derived: ClassVar[tuple[str, ...]] = ("none",)
     rival_rows: ClassVar[Mapping[str, tuple[int, ...]]] = {f"node {n}": _ROWS[n] for n in NODES[1:]}
+    slots = tuple((rows, rows) for rows in _ROWS.values())
+    first_operation: ClassVar[str] = "sep_conv_3x3"
 
     @classmethod
     def of(cls, config: SearchConfig, classes: int, form: Form) -> Self:
@@ -80,7 +93,9 @@ class Darts(Supernet):
         return *cells, *(g for kind in _KINDS for g in self.input_choices(f"{kind}_node", NODES))
 
     @nn.compact
-    def __call__(self, images: jax.Array, selection: Selection, mode: Mode) -> jax.Array:
+    def __call__(self, images: jax.Array, selection: Selection | Sample, mode: Mode) -> jax.Array:
+        if isinstance(selection, Sample):
+            selection = Mixture(selection.counts(self.choices))
         *_, x = run_cells(
             *(self, cifar_stem(self, images, mode), mode, MixedCell, lambda _: (selection,)),
             options=self.choices[0].options,
@@ -105,3 +120,26 @@ class Darts(Supernet):
             return tuple(kept)
 
         return str(Genotype(inputs("normal"), NODES, inputs("reduce"), NODES))
+
+    @nn.nowrap
+    def genotype_of(self, sample: Sample) -> str:
+        names = (*self.choices[0].options, "none")  # The last is for the option −1.
+        normal, reduce = (
+            tuple((names[option], EDGES[row][1]) for row, option in np.asarray(sample.picks[kind]))
+            for kind in _KINDS
+        )
+        return str(Genotype(normal, NODES, reduce, NODES))
+
+    @nn.nowrap
+    def belonging_to(self, weights: Any, chosen: Mapping[str, jax.Array]) -> Any:
+        options = self.choices[0].options
+        kinds = {f"cell_{n}": _KINDS[n in reductions(self.layers)] for n in range(self.layers)}
+        rows = {f"from_{source}": each for source, each in _LEAVING.items()}
+
+        def mask(path: tuple[str, ...], kernel: jax.Array) -> jax.Array:
+            if path[1] not in rows:
+                return jnp.array(True)
+            columns = chosen[kinds[path[0]]][rows[path[1]]].T
+            return weights_of(dict(zip(options, columns, strict=True)), path[2:], kernel.ndim)
+
+        return path_aware_map(mask, weights)

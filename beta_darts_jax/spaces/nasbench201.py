@@ -2,15 +2,16 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.traverse_util import path_aware_map
 from numpy.typing import ArrayLike
 
-from beta_darts_jax.choices import Mixture, Path, Selection
+from beta_darts_jax.choices import Mixture, Path, Sample, Selection
 from beta_darts_jax.config.functions import name_of
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
@@ -25,6 +26,8 @@ from beta_darts_jax.layers.repetition import Repeated
 from beta_darts_jax.spaces.classifier import Classifier
 from beta_darts_jax.spaces.network import Drops, Logits, Network
 from beta_darts_jax.spaces.supernet import Supernet
+
+_EDGE_NAMES = [f"edge_{target}_from_{source}" for target, source in EDGES]
 
 
 class MixedCell(nn.Module):
@@ -79,13 +82,18 @@ class Reduction(nn.Module):
 class NasBench201(Supernet):
     """The supernet: `layers` cells at each of the widths `channels` × 1, 2 and 4."""
 
+    slots = tuple(((row,),) for row in range(len(EDGES)))
+    first_operation: ClassVar[str] = "nor_conv_3x3"
+
     @property
     def choices(self) -> tuple[ChoiceGroup, ...]:
         cell = self.edge_choices("cell", EDGES, OPERATIONS, PARAMETER_FREE)
         return cell, *self.input_choices("node", NODES[1:])
 
     @nn.compact
-    def __call__(self, images: jax.Array, selection: Selection, mode: Mode) -> jax.Array:
+    def __call__(self, images: jax.Array, selection: Selection | Sample, mode: Mode) -> jax.Array:
+        if isinstance(selection, Sample):
+            selection = Mixture(selection.counts(self.choices))
         rows, every = selection.weights["cell"], [*OPERATIONS, *map(name_of, self.operations)]
         if self.candidates:  # The others stay in the edge, with no weight.
             columns = np.array([every.index(option) for option in self.choices[0].options])
@@ -103,6 +111,23 @@ class NasBench201(Supernet):
         options = self.choices[0].options
         return str(Cell(tuple(options[best] for best in np.argmax(alpha["cell"], axis=1))))
 
+    @nn.nowrap
+    def genotype_of(self, sample: Sample) -> str:
+        names = (*self.choices[0].options, "none")  # The last is for the option −1.
+        return str(Cell(tuple(names[option] for _, option in np.asarray(sample.picks["cell"]))))
+
+    @nn.nowrap
+    def belonging_to(self, weights: Any, chosen: Mapping[str, jax.Array]) -> Any:
+        columns = dict(zip(self.choices[0].options, chosen["cell"].T, strict=True))
+        columns |= {f"own_{n}": columns[name_of(own)] for n, own in enumerate(self.operations)}
+
+        def mask(path: tuple[str, ...], _: jax.Array) -> jax.Array:
+            if path[1] not in _EDGE_NAMES:
+                return jnp.array(True)
+            return columns.get(path[2], jnp.zeros(len(EDGES), bool))[_EDGE_NAMES.index(path[1])]
+
+        return path_aware_map(mask, weights)
+
 
 class NasBench201Network(Network):
     """The network that the benchmark trained for a `Cell`."""
@@ -118,8 +143,8 @@ class NasBench201Network(Network):
 def _run_cell(x: jax.Array, edge: Callable[[jax.Array, int, int, str], jax.Array]) -> jax.Array:
     """Each node sums an edge from every earlier node; the last node is the output."""
     nodes = {0: x}
-    for target, source in EDGES:
-        out = edge(nodes[source], target, source, f"edge_{target}_from_{source}")
+    for (target, source), name in zip(EDGES, _EDGE_NAMES, strict=True):
+        out = edge(nodes[source], target, source, name)
         nodes[target] = nodes[target] + out if target in nodes else out
     return nodes[max(nodes)]
 
