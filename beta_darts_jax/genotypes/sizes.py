@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from beta_darts_jax.config.checks import OneOf, Range
+from beta_darts_jax.config.checks import FLAG, OneOf, Range
 
 MOBILE_LIMIT = 600_000_000
 """The most MAdds that ImageNet's mobile setting allows."""
@@ -16,17 +16,21 @@ class Scale:
 
     channels: int
     layers: int
-    """All cells in the DARTS space; the cells of each stage in NAS-Bench-201."""
+    """All cells in the DARTS space; the cells of each stage in NAS-Bench-201. A MobileNet's
+    depth is its genotype's."""
     classes: int
     image_size: int
     image_channels: int = 3
     stem: Literal["cifar", "imagenet"] = "cifar"
-    """ImageNet's divides the side by 8. NAS-Bench-201 has one stem, and ignores this."""
+    """ImageNet's divides the side by 8 in the DARTS space. Other spaces have one stem."""
+    squeeze_excite: bool = False
+    """Whether a MobileNet's searched blocks have squeeze-and-excitation."""
 
     def __post_init__(self) -> None:
         for name, largest in _LARGEST.items():
             Range(int, 1, largest).check(name, getattr(self, name))
         OneOf(("cifar", "imagenet")).check("stem", self.stem)
+        FLAG.check("squeeze_excite", self.squeeze_excite)
 
     @property
     def is_mobile_setting(self) -> bool:
