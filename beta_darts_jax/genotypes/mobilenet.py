@@ -24,7 +24,7 @@ STEM_WIDTH, FIRST_WIDTH, HEAD_WIDTH = 32, 16, 1280
 _WIDTH = Range(int, 1, 10_000)
 _IMAGENET = Scale(channels=FIRST_WIDTH, layers=4, classes=1000, image_size=224, stem="imagenet")
 _EXAMPLE = "'24: mb6_3x3 skip; 40: mb3_5x5; 80: ...'"
-_TYPED_BLOCK = re.compile(r"(?i)mb(?:conv)?[ _-]?(\d)\s*[\s_–-]\s*k?(\d)(?:\s*[x×]\s*\2)?\b")  # noqa: RUF001
+_TYPED_BLOCK = re.compile(r"(?i)mb(?:conv)?[ _-]?(\d)\s*[\s_–-]\s*k?(\d)(?:\s*[x×]\s*\2)?\b")
 
 
 def scaled(width: int, channels: int) -> int:
@@ -90,7 +90,7 @@ class MobileNetGenotype:
         """
         if name := find_name(text, PUBLISHED):
             return PUBLISHED[name]
-        text = _TYPED_BLOCK.sub(r"mb\1_\2x\2", text.strip().strip("'\"`“”‘’"))  # noqa: RUF001
+        text = _TYPED_BLOCK.sub(r"mb\1_\2x\2", text.strip().strip("'\"`“”‘’"))
         parts = (part.strip().strip(".,") for part in re.split(r";|\b(?=\d{1,9}\s*:)", text))
         typed = [part.rpartition(":") for part in parts if part]
         _check_count("stages", len(typed))
