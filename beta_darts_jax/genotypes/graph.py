@@ -20,7 +20,12 @@ class Graph:
     edges: tuple[Edge, ...]
     places: tuple[tuple[float, float], ...] | None = None
     """Where to draw each node, in a space whose cells all have one shape."""
+    node_operations: tuple[str | None, ...] = ()
+    """One for each node, in a space whose operations sit on nodes."""
+    digest: str | None = None
+    """The same under any numbering of the nodes, in a space where that makes no new cell."""
 
     @property
     def operations(self) -> list[str]:
-        return [edge.operation for edge in self.edges if edge.operation]
+        on_edges = (edge.operation for edge in self.edges)
+        return [operation for operation in (*on_edges, *self.node_operations) if operation]

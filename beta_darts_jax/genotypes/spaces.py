@@ -7,11 +7,10 @@ from typing import Any, ClassVar, Protocol
 
 from beta_darts_jax.config.checks import OneOf
 from beta_darts_jax.errors import UserError
-from beta_darts_jax.genotypes.darts import Genotype
+from beta_darts_jax.genotypes import darts, nasbench101, nasbench201
 from beta_darts_jax.genotypes.graph import Graph
 from beta_darts_jax.genotypes.literals import MAX_LENGTH
 from beta_darts_jax.genotypes.names import find_name, suggestion
-from beta_darts_jax.genotypes.nasbench201 import Cell
 from beta_darts_jax.genotypes.sizes import Scale, Size
 
 
@@ -42,7 +41,7 @@ class Architecture(Protocol):
 
     @property
     def operations(self) -> tuple[str, ...]:
-        """One for each edge."""
+        """One for each edge, node or layer that carries one."""
 
     def graphs(self) -> tuple[Graph, ...]:
         """Its cells, the main one first."""
@@ -54,7 +53,11 @@ class Architecture(Protocol):
         """A JSON value whose text `parse` reads."""
 
 
-GENOTYPES: dict[str, type[Architecture]] = {Genotype.space: Genotype, Cell.space: Cell}
+GENOTYPES: dict[str, type[Architecture]] = {
+    **{f"{nasbench101.Cell.space}-{each}": nasbench101.Cell for each in nasbench101.PARENT_COUNTS},
+    darts.Genotype.space: darts.Genotype,
+    nasbench201.Cell.space: nasbench201.Cell,
+}
 """Forms are recognised in this order, the most distinctive first."""
 
 

@@ -114,8 +114,9 @@ class SearchResult:
 
     @classmethod
     def of(
-        cls, folder: Path, data: str, runs: tuple[RunResult, ...], table: Table
+        cls, folder: Path, data: str, runs: tuple[RunResult, ...], table: Table | None = None
     ) -> "SearchResult":
+        table = table or Table.load()
         cells = {run.seed: cell_of(run) for run in runs if run.genotype}
         entries = {seed: table.entry(cell) for seed, cell in cells.items() if table.holds(cell)}
         has_benchmark = all(genotype_class(run.space).has_benchmark for run in runs)
