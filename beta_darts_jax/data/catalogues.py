@@ -42,6 +42,8 @@ class Catalogue:
     listing: str
     """What tells these images from others without reading them."""
     known_preprocessing: Preprocessing | None
+    labels: np.ndarray | None = None
+    """Where they are known without reading the images."""
 
     def __len__(self) -> int:
         return self.count
@@ -72,6 +74,7 @@ class Catalogue:
             count=len(chosen),
             example=lambda index: self.example(int(chosen[index])),
             listing=hashlib.sha256(self.listing.encode() + chosen.tobytes()).hexdigest(),
+            labels=None if self.labels is None else self.labels[chosen],
         )
 
     def _spread(self, most: int) -> list[int]:
@@ -110,10 +113,11 @@ def from_image_set(images: ImageSet) -> Catalogue:
         classes=images.classes,
         class_names=None,
         channels=images.images.shape[3],
-        count=len(images.labels),
+        count=images.count,
         example=example,
         listing=images.fingerprint,
         known_preprocessing=images.preprocessing,
+        labels=images.labels,
     )
 
 
@@ -127,6 +131,7 @@ def _from_folders(name: str, files: ClassFolders, preprocessing: Preprocessing |
         example=files.__getitem__,
         listing=files.listing,
         known_preprocessing=preprocessing,
+        labels=files.labels,
     )
 
 

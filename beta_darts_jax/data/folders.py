@@ -1,9 +1,10 @@
-"""Image files in folders: ROOT/SPLIT/CLASS/FILE."""
+"""Image files in folders: ROOT/SPLIT/CLASS/FILE, or ROOT/CLASS/FILE for a training split alone."""
 
 import bisect
 import hashlib
 import itertools
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +20,7 @@ _SUFFIXES = (
 )
 _LITTER = ("._", ".ds_store", "thumbs.db", "desktop.ini", "__macosx")
 """How the names start of what file managers leave behind."""
+_LIKE_SPLITS = re.compile(r"(train|test|val|valid|validation|eval)(ing)?([-_ ]?(set|data))?")
 
 
 class ClassFolders:
@@ -29,7 +31,8 @@ class ClassFolders:
         try:
             training, self._folder = _split_folder(root, ("train",)), _split_folder(root, splits)
             self.class_names = _class_names(training)
-            self._files, self.listing = self._list(self._present_classes())
+            fewest = 2 if self._folder == training else 1
+            self._files, self.listing = self._list(self._present_classes(fewest))
         except OSError as error:
             raise UserError(
                 f"Cannot read {error.filename} ({error.strerror}); mend or remove it."
@@ -53,7 +56,11 @@ class ClassFolders:
         except OSError as error:
             raise UserError(f"Cannot read {path} ({error.strerror}); restore it.") from error
 
-    def _present_classes(self) -> set[str]:
+    @property
+    def labels(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self._files)), np.diff(self._starts))
+
+    def _present_classes(self, fewest: int) -> set[str]:
         present = set()
         for entry in self._entries(self._folder):
             if not entry.is_dir():
@@ -66,9 +73,9 @@ class ClassFolders:
                     f"{entry.path} is a class that train/ lacks; rename it or remove it."
                 )
             present.add(entry.name)
-        if len(present) < (least := 2 if self._folder.name == "train" else 1):
+        if len(present) < fewest:
             raise UserError(
-                f"{self._folder} has {len(present)} class folders and needs at least {least}; "
+                f"{self._folder} has {len(present)} class folders and needs at least {fewest}; "
                 f"put the images in {self._folder}/CLASS/."
             )
         return present
@@ -113,9 +120,14 @@ def _split_folder(root: Path, splits: tuple[str, ...]) -> Path:
     for split in splits:
         if (root / split).is_dir():
             return root / split
+    if "train" in splits and root.is_dir():
+        names = _class_names(root)
+        if names and not any(_LIKE_SPLITS.fullmatch(name.lower()) for name in names):
+            return root
+    remedy = "name the folder that holds train/" if "train" in splits else "give --holdout 0.1"
     raise UserError(
         f"{root} has no {' or '.join(f'{split}/' for split in splits)} folder; "
-        f"put the images in {root / splits[0]}/CLASS/, or name the folder that holds train/."
+        f"put the images in {root / splits[0]}/CLASS/, or {remedy}."
     )
 
 

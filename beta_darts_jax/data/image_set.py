@@ -55,10 +55,13 @@ class ImageSet:
         return digest.hexdigest()
 
     @property
+    def count(self) -> int:
+        return len(self.labels)
+
+    @property
     def chance_loss(self) -> float:
         """The cross-entropy of guessing from the labels' frequencies."""
-        shares = np.unique(self.labels, return_counts=True)[1] / len(self.labels)
-        return float((shares * np.log(1 / shares)).sum())
+        return entropy(self.labels)
 
     def resized(self, side: int | None) -> "ImageSet":
         """This set with square images of `side` pixels, or as it is for None."""
@@ -79,6 +82,11 @@ def allocate(name: str, shape: tuple[int, ...]) -> np.ndarray:
             f"the limit is {MAX_BYTES / 2**30:.0f} GiB; lower --image-size."
         )
     return np.empty(shape, np.uint8)
+
+
+def entropy(labels: np.ndarray) -> float:
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    return float((shares * np.log(1 / shares)).sum())
 
 
 def check_split(split: str) -> None:

@@ -45,12 +45,12 @@ def load_images(
     choices = f"{SAMPLE}, {', '.join(OFFICIAL)}, tfds:NAME"
     if must_stream(source):
         raise UserError(
-            f"data is {source!r}, which only `train` can stream; choose one of {choices}, "
-            "and name its folder with --data-dir."
+            f"data is {source!r}, which is streamed and never loaded whole; give it to `search` or "
+            f"`train`, or choose one of {choices}."
         )
     raise UserError(
         f"data is {source!r}; choose one of {choices}, and name its folder with --data-dir. "
-        f"`train` also takes {IMAGENET}, or an existing folder that holds train/ and test/."
+        f"Or give {IMAGENET}, or an existing folder of class folders."
     )
 
 

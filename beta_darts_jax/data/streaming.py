@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 import os
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from types import ModuleType
 
 import numpy as np
@@ -16,11 +16,13 @@ from beta_darts_jax.data.decoding import decode
 from beta_darts_jax.errors import UserError
 
 Batch = tuple[np.ndarray, np.ndarray]
+Reader = Callable[[int, int, np.random.Generator], tuple[np.ndarray, int]]
+"""From a step, a place in its batch and random numbers to an image and its label."""
 
 _PIECE = 8
 """Images in one task. Grain scans its whole buffer for each task, so single images cost more."""
 _BATCHES_AHEAD = 2
-_SHUFFLES, _CROPS = range(2)
+_PURPOSES = "shuffle", "crop", "split", "walk", "labels"
 
 
 def require_grain() -> ModuleType:
@@ -31,6 +33,37 @@ def require_grain() -> ModuleType:
             "Streaming images needs grain; run `pip install grain`, or install the [stream] extra."
         ) from error
     return grain
+
+
+def random_for(seed: int, purpose: str, *counts: int) -> np.random.Generator:
+    key = _PURPOSES.index(purpose), *counts
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+def shuffles(seed: int, purpose: str, indices: np.ndarray) -> Callable[[int], np.ndarray]:
+    """The order of `indices` in each pass through them."""
+    return functools.lru_cache(1 + _BATCHES_AHEAD)(
+        lambda number: random_for(seed, purpose, number).permutation(indices)
+    )
+
+
+def read_ahead(read: Reader, seed: int, size: int, steps: range) -> Generator[Batch, None, None]:
+    """Yields `size` uint8 images and their int32 labels for each of `steps`."""
+    grain = require_grain()
+    pieces = math.ceil(size / _PIECE)
+
+    def read_piece(number: int) -> Batch:
+        step, piece = divmod(number, pieces)
+        rng, slots = random_for(seed, "crop", step, piece), range(size)[piece * _PIECE :][:_PIECE]
+        images, labels = zip(*(read(step, slot, rng) for slot in slots), strict=True)
+        return np.stack(images), np.array(labels, np.int32)
+
+    options = grain.ReadOptions(os.cpu_count() or 1, _BATCHES_AHEAD * pieces)
+    tasks = grain.MapDataset.range(steps.start * pieces, steps.stop * pieces).map(read_piece)
+    with contextlib.closing(iter(tasks.to_iter_dataset(options))) as decoded:
+        for _ in steps:
+            images, labels = zip(*itertools.islice(decoded, pieces), strict=True)
+            yield np.concatenate(images), np.concatenate(labels)
 
 
 def stream_batches(
@@ -49,42 +82,22 @@ def stream_batches(
     A batch is uint8 images [batch_size, side, side, channels] and int32 labels, and depends only
     on the seed and its number. Black images with the label −1 fill a short one.
     """
-    grain = require_grain()
     epoch_steps = math.ceil(len(train) / batch_size)
     train_steps = epochs * epoch_steps
-    steps = train_steps + math.ceil(len(test) / batch_size)
-    pieces = math.ceil(batch_size / _PIECE)
     shape = side, side, train.channels
+    shuffled, in_order = shuffles(seed, "shuffle", np.arange(len(train))), np.arange(len(test))
 
-    def random(*purpose: int) -> np.random.Generator:
-        return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=purpose))
-
-    @functools.lru_cache(1 + _BATCHES_AHEAD)
-    def shuffled(epoch: int) -> np.ndarray:
-        return random(_SHUFFLES, epoch).permutation(len(train))
-
-    def read_piece(number: int) -> Batch:
-        step, piece = divmod(number, pieces)
+    def read(step: int, slot: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
         if step < train_steps:
             epoch, batch = divmod(step, epoch_steps)
-            catalogue, order = train, shuffled(epoch)
-            crop = functools.partial(random_box, random(_CROPS, step, piece))
+            catalogue, order, crop = train, shuffled(epoch), functools.partial(random_box, rng)
         else:
             catalogue, order, batch = test, in_order, step - train_steps
             crop = functools.partial(central_box, side)
-        size = min(_PIECE, batch_size - piece * _PIECE)
-        start = batch * batch_size + piece * _PIECE
-        images, labels = np.zeros((size, *shape), np.uint8), np.full(size, -1, np.int32)
-        for slot, index in enumerate(order[start : start + size].tolist()):
-            example = catalogue.example(index)
-            images[slot] = decode(example, shape, crop if resized_crop else None)
-            labels[slot] = example.label
-        return images, labels
+        if (place := batch * batch_size + slot) >= len(order):
+            return np.zeros(shape, np.uint8), -1
+        example = catalogue.example(int(order[place]))
+        return decode(example, shape, crop if resized_crop else None), example.label
 
-    in_order = np.arange(len(test))
-    options = grain.ReadOptions(os.cpu_count() or 1, _BATCHES_AHEAD * pieces)
-    tasks = grain.MapDataset.range(first_step * pieces, steps * pieces).map(read_piece)
-    with contextlib.closing(iter(tasks.to_iter_dataset(options))) as decoded:
-        for _ in range(first_step, steps):
-            images, labels = zip(*itertools.islice(decoded, pieces), strict=True)
-            yield np.concatenate(images), np.concatenate(labels)
+    steps = range(first_step, train_steps + math.ceil(len(test) / batch_size))
+    return read_ahead(read, seed, batch_size, steps)

@@ -7,14 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from beta_darts_jax import ImageSet, augment, load_images
+from beta_darts_jax import augment, load_images
 from beta_darts_jax.data.batches import draw_distinct, draw_subsets
+from beta_darts_jax.data.catalogues import Catalogue
 from beta_darts_jax.data.image_set import Preprocessing
+from beta_darts_jax.data.search_sets import SearchSet
 from beta_darts_jax.data.splits import ProxySplit, proxy_split
 
 
 def blank_set(count):
-    return ImageSet("blank", np.zeros((count, 1, 1, 1)), np.zeros(count), 2, None)
+    return SearchSet(Catalogue("blank", 2, None, 1, count, None, "", None), (1, 1, 1))
 
 
 def test_the_sample_is_balanced_and_stands_for_two_percent():
@@ -22,8 +24,8 @@ def test_the_sample_is_balanced_and_stands_for_two_percent():
     assert (train.images.shape, test.images.shape) == ((1000, 32, 32, 3), (500, 32, 32, 3))
     assert np.bincount(train.labels[:500]).tolist() == [50] * 10
     assert train.images[6, 0, 0].tolist() == [59, 62, 63]  # CIFAR-10's first image is a frog.
-    assert proxy_split(train, 0.01, 0.5) == ProxySplit(500, 250, 250)
-    assert proxy_split(train, 0.02, 0.8) == ProxySplit(800, 800, 200)
+    assert proxy_split(SearchSet.of(train), 0.01, 0.5) == ProxySplit(500, 250, 250)
+    assert proxy_split(SearchSet.of(train), 0.02, 0.8) == ProxySplit(800, 800, 200)
 
 
 def test_the_papers_fractions():

@@ -151,7 +151,7 @@ def test_only_imagenet_and_folders_must_stream(root, monkeypatch):
     assert not any(map(must_stream, ["cifar10", "cifar10-sample", "tfds:imagenet2012", "typo", ""]))
     for source in ("imagenet", "./cifar10", str(root)):
         assert must_stream(source)
-        with pytest.raises(UserError, match="only `train`"):
+        with pytest.raises(UserError, match="is streamed"):
             load_images(source)
 
 

@@ -1,0 +1,94 @@
+import math
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from beta_darts_jax import UserError, load_images
+from beta_darts_jax.data.search_sets import SearchSet
+from beta_darts_jax.data.splits import ProxySplit, balanced_order
+
+SIZES = {"a": 30, "b": 20, "c": 10}
+LABELS = np.repeat([0, 1, 2], list(SIZES.values()))
+SPLIT = ProxySplit(36, 18, 12)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Class folders alone, where each image has its index for a colour."""
+    root = tmp_path_factory.mktemp("photos")
+    for index, label in enumerate(LABELS):
+        (root / "abc"[label]).mkdir(exist_ok=True)
+        Image.new("RGB", (14, 10), (index,) * 3).save(root / "abc"[label] / f"{index:02}.png")
+    return SearchSet.open(str(root), None, None, 8, 8)
+
+
+def streamed(images, first_step=0, **settings):
+    """For w and for α, the indices and labels, [step, slot]."""
+    defaults = {"seed": 0, "split": SPLIT, "batch_size": 5, "epochs": 2, "shuffle_labels": False}
+    steps = list(images.stream(first_step, **defaults | settings))
+    sides = [list(map(np.stack, zip(*side, strict=True))) for side in zip(*steps, strict=True)]
+    for pixels, labels in sides:
+        assert (pixels.dtype, labels.dtype, pixels.shape[2:]) == (np.uint8, np.int32, images.shape)
+    return [(pixels[..., 0, 0, 0], labels) for pixels, labels in sides]
+
+
+def test_small_sets_stay_in_memory_and_grow_only_if_they_must():
+    whole, opened = load_images(), SearchSet.open("cifar10-sample", None, None, 224, 32)
+    for fact in ("name", "classes", "fingerprint", "preprocessing", "fraction", "chance_loss"):
+        assert getattr(opened, fact) == getattr(whole, fact)
+    assert SearchSet.open("cifar10-sample", None, None, 224, 36).shape == (36, 36, 3)
+    assert SearchSet.open("cifar10-sample", None, 8, 224, 36).in_memory.images.shape[1] == 8
+
+
+def test_a_folder_is_streamed_and_identified_with_its_side(folder):
+    assert (folder.in_memory, folder.count, folder.classes, folder.fraction) == (None, 60, 3, 1)
+    assert folder.chance_loss == pytest.approx(math.log(2) / 2 + math.log(3) / 3 + math.log(6) / 6)
+    larger = SearchSet.open(folder.name, None, 12, 8, 8)
+    assert larger.shape == (12, 12, 3) and larger.fingerprint != folder.fingerprint
+
+
+@pytest.mark.parametrize("names", [("Train", "Test"), ("training_set", "val"), ()])
+def test_splits_are_never_taken_for_classes(tmp_path, names):
+    for name in names:
+        (tmp_path / name).mkdir()
+    with pytest.raises(UserError, match="has no train/ folder"):
+        SearchSet.open(str(tmp_path), None, None, 8, 8)
+
+
+def test_any_stretch_of_the_order_is_balanced():
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        labels = rng.choice(4, 200, p=[0.6, 0.3, 0, 0.1])
+        order, (start, stop) = balanced_order(rng, labels), np.sort(rng.choice(200, 2))
+        assert sorted(order) == list(range(200))
+        expected = np.bincount(labels) * (stop - start) / 200
+        assert abs(np.bincount(labels[order[start:stop]], minlength=4) - expected).max() < 3
+
+
+def test_w_walks_its_subset_each_epoch_and_alpha_takes_full_batches_of_another(folder):
+    (weight, weight_labels), (alpha, alpha_labels) = streamed(folder)
+    assert weight.shape == alpha.shape == (8, 5)
+    first, second = epochs = weight.reshape(2, 20)
+    assert len(set(first[:18])) == 18 and set(first) == set(second) and (first != second).any()
+    assert np.bincount(LABELS[first[:18]]).tolist() == [9, 6, 3]
+    expected = np.where(np.arange(20) < 18, LABELS[epochs], -1)
+    np.testing.assert_array_equal(weight_labels.reshape(2, 20), expected)
+
+    np.testing.assert_array_equal(alpha_labels, LABELS[alpha])
+    assert all(len(set(walk)) == 10 for walk in alpha.reshape(4, 10))
+    assert len(set(alpha.flat) - set(first)) == len(set(alpha.flat)) == 12
+    assert set(streamed(folder, seed=1)[0][0].flat) != set(first)
+
+
+def test_a_step_depends_only_on_the_seed_and_its_number(folder):
+    rest = [(indices[3:], labels[3:]) for indices, labels in streamed(folder)]
+    np.testing.assert_equal(streamed(folder, 3), rest)
+
+
+def test_shuffled_labels_stay_with_their_images(folder):
+    both = streamed(folder, batch_size=100, shuffle_labels=True)
+    indices, labels = (np.hstack(values) for values in zip(*both, strict=True))
+    assert indices.shape == (2, 30) and (labels != LABELS[indices]).any()
+    assert len(set(zip(indices.flat, labels.flat, strict=True))) == 30
+    assert sorted(labels[0]) == sorted(LABELS[indices[0]])
