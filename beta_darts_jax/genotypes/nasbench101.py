@@ -100,7 +100,7 @@ class Cell:
 
     @classmethod
     def recognizes(cls, text: str) -> bool:
-        marks = r"(?i)\boutput ?\( ?\d|\b1 ?: ?[\w-]+ ?\(0|[\[(][\s\\'\"‘“]*input\b[\\'\"’”]*\s*,"  # noqa: RUF001
+        marks = r"(?i)\boutput ?\( ?\d|\b1 ?: ?[\w-]+ ?\(0|[\[(][\s\\'\"‘“]*input\b[\\'\"’”]*\s*,"
         return bool(HASH.fullmatch(text) or re.search(marks, text))
 
     @classmethod

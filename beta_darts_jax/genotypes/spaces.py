@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 
 from beta_darts_jax.config.checks import OneOf
 from beta_darts_jax.errors import UserError
-from beta_darts_jax.genotypes import darts, nasbench101, nasbench201
+from beta_darts_jax.genotypes import darts, mobilenet, nasbench101, nasbench201
 from beta_darts_jax.genotypes.graph import Graph
 from beta_darts_jax.genotypes.literals import MAX_LENGTH
 from beta_darts_jax.genotypes.names import find_name, suggestion
@@ -56,6 +56,7 @@ class Architecture(Protocol):
 GENOTYPES: dict[str, type[Architecture]] = {
     **{f"{nasbench101.Cell.space}-{each}": nasbench101.Cell for each in nasbench101.PARENT_COUNTS},
     darts.Genotype.space: darts.Genotype,
+    mobilenet.MobileNetGenotype.space: mobilenet.MobileNetGenotype,
     nasbench201.Cell.space: nasbench201.Cell,
 }
 """Forms are recognised in this order, the most distinctive first."""
