@@ -119,13 +119,16 @@ class SeedFolder(Folder):
 
     def write(self, result: Any) -> None:
         """Writes the history so far and then, if the run has ended, its result."""
-        lines = (to_json(vars(epoch)) for epoch in result.history)
+        lines = (to_json(self._line(epoch)) for epoch in result.history)
         write_atomically(self.path / "history.jsonl", "".join(lines))
         super().write(result)
 
     def history(self, kind: type[Line]) -> tuple[Line, ...]:
         with reading(self.path / "history.jsonl") as text:
             return tuple(kind(**json.loads(line)) for line in text.splitlines())
+
+    def _line(self, epoch: Any) -> dict[str, Any]:
+        return vars(epoch)
 
 
 class RunFolder(SeedFolder):
@@ -141,7 +144,7 @@ class RunFolder(SeedFolder):
 
     @property
     def has_figures(self) -> bool:
-        return (self.path / "beta.png").exists()
+        return any((self.path / name).exists() for name in ("beta.png", "stages.png"))
 
     def read(self, projection: int | None = None) -> RunResult:
         """The result, or the history so far. `projection` asks for DARTS+PT's cell."""
@@ -166,6 +169,9 @@ class RunFolder(SeedFolder):
         found = folder.read() if folder.has_result else Projection(Status.RUNNING, None, ())
         status = run.status if found.status == Status.FINISHED else found.status
         return dataclasses.replace(run, status=status, projection=found)
+
+    def _line(self, epoch: Epoch) -> dict[str, Any]:
+        return epoch.line()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,6 +8,8 @@ from typing import Any
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 
 AlphaRows = dict[str, list[list[float]]]
+_OF_ALPHA = "strength", "determined", "supernet_accuracy", "hessian_eigenvalue", "alpha"
+_OF_STAGES = "stage", "open_operations", "open_nodes", "reward", "entropy", "best_accuracy"
 
 
 class Status(enum.IntEnum):
@@ -35,18 +37,37 @@ class Epoch:
     train_loss: float
     train_accuracy: float
     valid_loss: float | None
-    """None, like the accuracy, while α is frozen."""
+    """None, like the accuracy, while α or the controller is frozen."""
     valid_accuracy: float | None
     gradient_norm: float
     weight_lr: float
-    strength: float
+
+    strength: float | None = None
     """λ."""
-    determined: int
+    determined: int | None = None
     """The rows of α whose spread has stopped growing."""
     supernet_accuracy: float | None = None
     """On all of α's images, with running statistics."""
     hessian_eigenvalue: float | None = None
-    alpha: AlphaRows
+    alpha: AlphaRows = dataclasses.field(default_factory=dict)
+
+    stage: int | None = None
+    """Counted from 1. Only CNAS has this and what follows, and it has nothing of α's."""
+    open_operations: list[str] | None = None
+    """In the order in which they opened."""
+    open_nodes: int | None = None
+    """Where the stages add nodes."""
+    reward: float | None = None
+    """None, like the entropy, in a warm-up."""
+    entropy: float | None = None
+    """In nats, summed over a sample's decisions."""
+    best_accuracy: float | None = None
+    """In a stage's last epoch, that of `genotype` on all of the controller's images."""
+
+    def line(self) -> dict[str, Any]:
+        """The fields that its kind of search has."""
+        unused = _OF_ALPHA if self.stage else _OF_STAGES
+        return {name: value for name, value in vars(self).items() if name not in unused}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,254 @@
+"""A whole CNAS search as the driver runs it. A step is one batch, for any of the three tasks."""
+
+import bisect
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from beta_darts_jax.choices import Sample
+from beta_darts_jax.config.search import SearchConfig
+from beta_darts_jax.curriculum.controller import Controller
+from beta_darts_jax.curriculum.reinforce import Policy, Reinforce
+from beta_darts_jax.curriculum.sharing import Outcome, Shared, Sharing
+from beta_darts_jax.curriculum.stages import Moment, Task, Timetable, lessons_of, opening_order
+from beta_darts_jax.data.batches import key_for, normalize, slice_batch
+from beta_darts_jax.data.sampling import Data, Sampler, Subsets
+from beta_darts_jax.records.results import Epoch, RunResult, Status, has_blown_up
+from beta_darts_jax.spaces.supernet import Supernet
+
+_OF_WEIGHTS = "train_loss", "train_accuracy", "gradient_norm"
+_OF_CONTROLLER = "valid_loss", "valid_accuracy", "reward", "entropy"
+
+
+class Numbers(NamedTuple):
+    """One run's settings that change no shape. They are traced, so runs share a compilation."""
+
+    seed: Any
+    weight_lr: Any
+    weight_lr_min: Any
+    momentum: Any
+    weight_decay: Any
+    clip_norm: Any
+    alpha_lr: Any
+    alpha_momentum: Any
+    alpha_decay: Any
+    entropy_weight: Any
+    baseline_decay: Any
+    shuffle_labels: Any
+
+    @classmethod
+    def of(cls, config: SearchConfig, seed: int) -> "Numbers":
+        """Those of one run of a resolved config."""
+        values = (np.asarray(getattr(config, name), float) for name in cls._fields[1:])
+        return cls(np.uint32(seed), *values)
+
+
+class Log(NamedTuple):
+    metrics: dict[str, jax.Array]
+    """The numbers of `Epoch`, with an entry for every epoch."""
+    picks: jax.Array
+    """Those of every epoch's genotype."""
+    score: jax.Array
+    """The accuracy of the sample being scored, as far as it has got."""
+
+
+class CurriculumState(NamedTuple):
+    shared: Shared
+    policy: Policy
+    order: jax.Array
+    """In which the options open."""
+    subsets: Subsets
+    log: Log
+
+
+@dataclasses.dataclass(frozen=True)
+class CurriculumProgram:
+    """Everything about a search that decides shapes."""
+
+    sharing: Sharing
+    controller: Controller
+    timetable: Timetable
+    sampler: Sampler
+    nesterov: bool
+
+    @classmethod
+    def of(cls, config: SearchConfig, supernet: Supernet, sampler: Sampler) -> "CurriculumProgram":
+        """That of a resolved config whose functions are loaded."""
+        groups, weight_loss = supernet.choices, vars(config)["weight_loss"]
+        controller = Controller(supernet.slots, len(groups[0].options), len(groups))
+        lessons = lessons_of(config, controller.operations, len(supernet.slots))
+        steps = sampler.steps_per_epoch, sampler.steps_per_walk
+        timetable = Timetable(lessons, *steps, config.samples or 1)
+        sharing = Sharing(supernet, weight_loss, config.label_smoothing or 0.0)
+        return cls(sharing, controller, timetable, sampler, bool(config.nesterov))
+
+    @property
+    def supernet(self) -> Supernet:
+        return self.sharing.supernet
+
+    @property
+    def total_steps(self) -> int:
+        return self.timetable.starts[-1]
+
+    def rematerialized(self) -> "CurriculumProgram":
+        sharing = dataclasses.replace(self.sharing, supernet=self.supernet.clone(remat=True))
+        return dataclasses.replace(self, sharing=sharing)
+
+    def init(self, numbers: Numbers, data: Data) -> CurriculumState:
+        (images, labels), supernet, epochs = data, self.supernet, len(self.timetable.lessons)
+        weight_key, policy_key, order_key = jax.random.split(key_for(numbers.seed, "init"), 3)
+        optimizer = self._weight_optimizer(numbers, numbers.weight_lr)
+        shared = self.sharing.init(optimizer, weight_key, jnp.zeros((2, *images.shape[1:])))
+        order = opening_order(order_key, supernet.choices[0], supernet.first_operation)
+        subsets = self.sampler.init(numbers.seed, labels, numbers.shuffle_labels)
+        metrics = {name: jnp.zeros(epochs) for name in (*_OF_WEIGHTS, *_OF_CONTROLLER, "weight_lr")}
+        metrics["best_accuracy"] = jnp.full(epochs, -1, float)
+        picks = jnp.zeros((epochs, self.controller.cells, sum(map(len, supernet.slots)), 2), int)
+        log = Log(metrics, picks, jnp.zeros(()))
+        return CurriculumState(shared, self._learner(numbers).init(policy_key), order, subsets, log)
+
+    def step(
+        self, state: CurriculumState, index: jax.Array, numbers: Numbers, data: Data
+    ) -> tuple[CurriculumState, jax.Array]:
+        """Takes step number `index`; returns the new state and the run's `Status`.
+
+        Every branch depends on `index` alone, so it stays a branch for runs side by side.
+        """
+        controller, sharing, now = self.controller, self.sharing, self.timetable.at(index)
+        allowed = controller.allowed(now.lesson.operations, now.lesson.nodes)
+        # A sample that is being scored stays for its whole pass.
+        key = key_for(numbers.seed, "sample", index - now.position * (now.task == Task.SCORING))
+        tokens = jax.lax.cond(
+            now.lesson.is_warm_up,
+            lambda: controller.sample_uniformly(key, allowed),
+            lambda: controller.sample(state.policy.parameters, key, allowed),
+        )
+        picks = controller.picks(tokens, state.order)
+        subsets, batch = self._batch(state.subsets, now, numbers.seed, data[0])
+
+        rate, sample = self._weight_lr(numbers, now.epoch), self._sample(picks)
+        optimizer = self._weight_optimizer(numbers, rate)
+        shared, outcome = jax.lax.cond(
+            now.task == Task.WEIGHTS,
+            lambda: sharing.train(optimizer, state.shared, sample, batch),
+            lambda: (state.shared, sharing.evaluate(state.shared, sample, batch)),
+        )
+        policy, entropy = jax.lax.cond(
+            now.task == Task.CONTROLLER,
+            lambda: self._learner(numbers).update(state.policy, tokens, allowed, outcome.accuracy),
+            lambda: (state.policy, jnp.zeros(())),
+        )
+        shown = jax.lax.cond(
+            now.ends_epoch & ~now.lesson.ends_stage,
+            lambda: controller.picks(controller.likeliest(policy.parameters, allowed), state.order),
+            lambda: picks,
+        )
+        log = self._logged(state.log, now, (batch[1] >= 0).sum(), outcome, entropy, rate, shown)
+
+        watched = jax.tree.leaves((outcome, entropy, shared.batch_stats))
+        is_sound = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in watched])).all()
+        blown_up = has_blown_up(log.metrics["train_loss"][now.epoch], self.supernet.classes)
+        status = jnp.select(
+            [~is_sound | blown_up, index == self.total_steps - 1],
+            [Status.DIVERGED, Status.FINISHED],
+            Status.RUNNING,
+        )
+        return CurriculumState(shared, policy, state.order, subsets, log), status
+
+    def summarize(self, state: CurriculumState, steps: int, status: Status, seed: int) -> RunResult:
+        """The history and outcome held in a state on the host."""
+        lessons, choices = self.timetable.lessons, self.supernet.choices
+        completed = bisect.bisect(self.timetable.starts, steps - (status == Status.DIVERGED)) - 1
+        order, history = [choices[0].options[option] for option in state.order], []
+        for epoch, lesson in enumerate(lessons[:completed]):
+            fields: dict[str, Any] = {k: log[epoch].item() for k, log in state.log.metrics.items()}
+            if lesson.is_warm_up:
+                fields |= dict.fromkeys(_OF_CONTROLLER)
+            if not lesson.ends_stage:
+                fields["best_accuracy"] = None
+            if lessons[0].nodes < lessons[-1].nodes:
+                fields["open_nodes"] = lesson.nodes
+            fields |= {"stage": lesson.stage, "open_operations": order[: lesson.operations]}
+            genotype = self.supernet.genotype_of(self._sample(state.log.picks[epoch]))
+            history.append(Epoch(epoch=epoch + 1, genotype=genotype, **fields))
+        return RunResult(seed, status, {}, tuple(history), choices)
+
+    def _sample(self, picks: jax.Array) -> Sample:
+        return Sample({g.name: own for g, own in zip(self.supernet.choices, picks, strict=True)})
+
+    def _learner(self, numbers: Numbers) -> Reinforce:
+        adam = numbers.alpha_lr, numbers.alpha_momentum, numbers.alpha_decay
+        return Reinforce(self.controller, *adam, numbers.entropy_weight, numbers.baseline_decay)
+
+    def _weight_lr(self, numbers: Numbers, epoch: jax.Array) -> Any:
+        epochs, floor = len(self.timetable.lessons), numbers.weight_lr_min / numbers.weight_lr
+        return optax.cosine_decay_schedule(numbers.weight_lr, epochs, floor)(epoch)
+
+    def _weight_optimizer(self, numbers: Numbers, rate: Any) -> optax.GradientTransformation:
+        return optax.chain(
+            optax.clip_by_global_norm(jnp.where(numbers.clip_norm, numbers.clip_norm, jnp.inf)),
+            optax.add_decayed_weights(numbers.weight_decay),
+            optax.sgd(rate, numbers.momentum, self.nesterov),
+        )
+
+    def _batch(
+        self, subsets: Subsets, now: Moment, seed: jax.Array, images: jax.Array
+    ) -> tuple[Subsets, Data]:
+        """The task's, filled up with padding where a split is smaller than the other's batch."""
+        sampler, split = self.sampler, self.sampler.split
+        size = min(sampler.batch_size, max(split.weight_images, split.alpha_images))
+
+        def for_weights() -> tuple[Subsets, Data]:
+            count = now.epoch * sampler.steps_per_epoch + now.position
+            return padded(*sampler.weight_batch(subsets, seed, count, images))
+
+        def for_controller() -> tuple[Subsets, Data]:
+            count = now.epoch * sampler.steps_per_walk + now.position
+            return padded(*sampler.walked_batch(subsets, seed, count, images))
+
+        def for_scoring() -> tuple[Subsets, Data]:
+            pixels, labels = slice_batch(
+                subsets.alpha_pool, now.position, sampler.batch_size, images, subsets.labels
+            )
+            return padded(subsets, (normalize(pixels, sampler.preprocessing), labels))
+
+        def padded(subsets: Subsets, batch: Data) -> tuple[Subsets, Data]:
+            (pixels, labels), missing = batch, (0, size - len(batch[1]))
+            pixels = jnp.pad(pixels, [missing, *[(0, 0)] * 3], mode="wrap")
+            return subsets, (pixels, jnp.pad(labels, missing, constant_values=-1))
+
+        return jax.lax.switch(now.task, [for_weights, for_controller, for_scoring])
+
+    def _logged(
+        self, log: Log, now: Moment, images: jax.Array, outcome: Outcome, entropy: jax.Array,
+        rate: jax.Array, picks: jax.Array,
+    ) -> Log:  # fmt: skip
+        """An epoch keeps its last `picks` or, if it ends a stage, those that score best."""
+        split, metrics = self.sampler.split, dict(log.metrics)
+        of_weights, of_pool = images / split.weight_images, images / split.alpha_images
+        of_steps = 1 / self.sampler.steps_per_walk
+        terms = {
+            Task.WEIGHTS: zip(_OF_WEIGHTS, outcome, [of_weights] * 3, strict=True),
+            Task.CONTROLLER: [
+                ("valid_loss", outcome.loss, of_pool),
+                ("valid_accuracy", outcome.accuracy, of_pool),
+                ("reward", outcome.accuracy, of_steps),
+                ("entropy", entropy, of_steps),
+            ],
+        }
+        for task, own in terms.items():
+            for name, value, share in own:
+                term = jnp.where(now.task == task, share * value, 0)
+                metrics[name] = metrics[name].at[now.epoch].add(term)
+
+        score = jnp.where(now.position > 0, log.score, 0) + of_pool * outcome.accuracy
+        best = metrics["best_accuracy"][now.epoch]
+        wins = (now.task == Task.SCORING) & now.ends_pass & (score > best)
+        latest = {"weight_lr": rate, "best_accuracy": jnp.where(wins, score, best)}
+        metrics |= {name: metrics[name].at[now.epoch].set(value) for name, value in latest.items()}
+        picks = jnp.where(wins | ~now.lesson.ends_stage, picks, log.picks[now.epoch])
+        return Log(metrics, log.picks.at[now.epoch].set(picks), score)
