@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from beta_darts_jax.benchmarks.table import Table
 from beta_darts_jax.config.compare import CompareConfig
 from beta_darts_jax.config.search import SearchConfig
 from beta_darts_jax.config.train import TrainConfig
@@ -44,7 +43,7 @@ def search(config: SearchConfig | None = None, /, **changes: Any) -> SearchResul
             for run in runs:
                 if not run.has_figures:
                     draw_run(run)
-    return SearchResult.of(plan.folder.path, data, plan.read(), Table.load())
+    return SearchResult.of(plan.folder.path, data, plan.read())
 
 
 def compare(config: SearchConfig | None = None, /, **changes: Any) -> Comparison:

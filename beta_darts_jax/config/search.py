@@ -161,7 +161,7 @@ class SearchConfig(RunConfig):
         if self.layers is not None and self.layers < space.fewest_layers:
             raise UserError(
                 f"layers is {self.layers}, and {self.space} needs {space.fewest_layers} to have "
-                "each kind of cell."
+                "each kind of layer."
             )
         if self.image_size:
             space.check_side(self.image_size)

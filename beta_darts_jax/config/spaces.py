@@ -96,6 +96,7 @@ SPACES = {
             "auxiliary_skip": "DARTS- adds a skip, but each layer that can have one already does",
         },
         side_multiple=1,
+        fewest_layers=2,
         smallest_side=32,
         streamed_side=224,
         schedules_each_step=True,

@@ -11,7 +11,7 @@ from beta_darts_jax.layers.cpu.conv_3x3 import conv_3x3
 from beta_darts_jax.layers.windows import Window
 
 
-def uniform_by_fan_in(key: jax.Array, shape: tuple[int, ...], fan_in: int) -> jax.Array:
+def uniform_by_fan_in(key: jax.Array, shape: tuple[int, ...], fan_in: float) -> jax.Array:
     """U(±1/√fan_in)."""
     bound = 1 / math.sqrt(fan_in)
     return jax.random.uniform(key, (math.prod(shape),), float, -bound, bound).reshape(shape)
@@ -54,10 +54,13 @@ class Dense(nn.Module):
     """A dense layer with bias, in the type of its weights."""
 
     outputs: int
+    random_bias: bool = True
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         inputs = x.shape[-1]
         kernel = self.param("kernel", uniform_by_fan_in, (inputs, self.outputs), inputs)
-        bias = self.param("bias", uniform_by_fan_in, (self.outputs,), inputs)
+        bias = self.param(
+            "bias", uniform_by_fan_in, (self.outputs,), inputs if self.random_bias else math.inf
+        )
         return x @ kernel + bias[None]

@@ -1,5 +1,7 @@
 """Batch normalisation with PyTorch's constants and running statistics."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -26,6 +28,7 @@ class Mode:
 class BatchNorm(nn.Module):
     channels: int
     affine: bool = True
+    new_batch_weight: float = NEW_BATCH_WEIGHT
 
     def setup(self) -> None:
         # The running mean, then the running unbiased variance.
@@ -39,11 +42,11 @@ class BatchNorm(nn.Module):
     def __call__(self, x: jax.Array, mode: Mode, ran: jax.Array | None = None) -> jax.Array:
         """Statistics are never in bfloat16, and are tracked only where `ran`."""
         if mode.training:
-            moments = _moments(x, mode.shares)
+            moments = batch_moments(x, mode.shares)
             self.track(moments, x, mode, ran)
         else:
             moments = self.running.value
-        return _normalize(x, moments, *((self.scale, self.bias) if self.affine else (1.0, 0.0)))
+        return normalized(x, moments, *((self.scale, self.bias) if self.affine else (1.0, 0.0)))
 
     def track(
         self, moments: jax.Array, x: jax.Array, mode: Mode, ran: jax.Array | None = None
@@ -51,7 +54,7 @@ class BatchNorm(nn.Module):
         """Folds in the mean and biased variance, [2, channels], of a batch shaped like `x`."""
         if not self.is_initializing():
             count, old = mode.present.sum() * x.shape[1] * x.shape[2], self.running.value
-            new = _updated(old, jax.lax.stop_gradient(moments), count)
+            new = _updated(old, jax.lax.stop_gradient(moments), count, self.new_batch_weight)
             self.running.value = new if ran is None else jnp.where(ran, new, old)
 
 
@@ -59,7 +62,7 @@ class BatchNorm(nn.Module):
 
 
 @jax.jit
-def _moments(x: jax.Array, shares: jax.Array) -> jax.Array:
+def batch_moments(x: jax.Array, shares: jax.Array) -> jax.Array:
     def average(values: jax.Array) -> jax.Array:
         return (values.mean((1, 2)) * shares[:, None]).sum(0)
 
@@ -69,14 +72,16 @@ def _moments(x: jax.Array, shares: jax.Array) -> jax.Array:
 
 
 @jax.jit
-def _normalize(x: jax.Array, moments: jax.Array, scale: jax.Array, bias: jax.Array) -> jax.Array:
+def normalized(
+    x: jax.Array, moments: jax.Array, scale: Any, bias: Any, epsilon: float = EPSILON
+) -> jax.Array:
     mean, variance = moments
-    gain = scale * jax.lax.rsqrt(variance + EPSILON)
+    gain = scale * jax.lax.rsqrt(variance + epsilon)
     mean, gain, bias = (jnp.broadcast_to(value, x.shape) for value in (mean, gain, bias))
     return ((x - mean) * gain + bias).astype(x.dtype)
 
 
 @jax.jit
-def _updated(running: jax.Array, moments: jax.Array, count: jax.Array) -> jax.Array:
+def _updated(running: jax.Array, moments: jax.Array, count: jax.Array, weight: float) -> jax.Array:
     unbiased = moments * jnp.array([[1], [count / jnp.maximum(count - 1, 1)]])
-    return running + NEW_BATCH_WEIGHT * (unbiased - running)
+    return running + weight * (unbiased - running)

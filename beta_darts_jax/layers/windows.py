@@ -1,7 +1,6 @@
 """The square windows that convolutions and pools slide over an image."""
 
 import dataclasses
-import math
 from typing import Literal
 
 
@@ -25,4 +24,5 @@ class Window:
 
     def sides(self, height: int, width: int) -> tuple[int, int]:
         """Those of the output."""
-        return math.ceil(height / self.stride), math.ceil(width / self.stride)
+        slack = 2 * self.margin - self.offsets[-1] - 1
+        return (height + slack) // self.stride + 1, (width + slack) // self.stride + 1

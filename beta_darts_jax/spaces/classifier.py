@@ -1,6 +1,7 @@
 """What supernets and stand-alone networks have in common."""
 
 import dataclasses
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -25,13 +26,15 @@ class Classifier(nn.Module):
     micro_batch_size: int = 0
     """Passes take a larger batch in parts of this size, each with its own batch statistics."""
 
+    side_multiple: ClassVar[int] = 4
+
     @nn.nowrap
     def activations(self, images: jax.Array) -> jax.Array:
         """Normalised images, checked and in the type to compute with."""
-        if images.ndim != 4 or images.shape[1] % 4 or images.shape[2] % 4:
+        if images.ndim != 4 or any(side % self.side_multiple for side in images.shape[1:3]):
             raise UserError(
                 f"Images have shape {images.shape}; give [batch, height, width, channels] "
-                "with sides that are multiples of 4."
+                f"with sides that are multiples of {self.side_multiple}."
             )
         if not jnp.issubdtype(images.dtype, jnp.floating):
             raise UserError(f"Images have type {images.dtype}; call `normalize` on them first.")

@@ -39,6 +39,7 @@ class Network(Classifier, abc.ABC):
     genotype: Any = None
     stem: str = "cifar"
     auxiliary_head: bool = False
+    squeeze_excite: bool = False
 
     @abc.abstractmethod
     def __call__(self, images: jax.Array, mode: Mode, drops: Drops | None = None) -> Logits:

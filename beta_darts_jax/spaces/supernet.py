@@ -33,6 +33,8 @@ class Supernet(Classifier, abc.ABC):
     """Options that a genotype does not keep."""
     rival_rows: ClassVar[Mapping[str, tuple[int, ...]]] = {}
     """Named sets of rows of each primary group, of which a genotype keeps two."""
+    first_operation: ClassVar[str] = ""
+    """The one that a curriculum starts with."""
     slots: ClassVar[tuple[tuple[tuple[int, ...], ...], ...]] = ()
     """What a `Sample` picks in each group: for each node, for each of its inputs, the rows that
     can supply it, by source. Empty if the space takes no samples."""
@@ -75,6 +77,15 @@ class Supernet(Classifier, abc.ABC):
         parameter_free: tuple[str, ...],
     ) -> ChoiceGroup:  # fmt: skip
         """The operations on the (target, source) `edges` of one kind of cell."""
+        rows = [f"{target}←{source}" for target, source in edges]
+        return self.operation_choices(name, rows, standard, parameter_free)
+
+    @nn.nowrap
+    def operation_choices(
+        self, name: str, rows: Sequence[str], standard: tuple[str, ...],
+        parameter_free: tuple[str, ...],
+    ) -> ChoiceGroup:  # fmt: skip
+        """Among the `candidates` of the `standard` operations, and the user's."""
         if self.channels % self.channel_groups:
             raise UserError(f"channels ({self.channels}) must be a multiple of channel_groups.")
         if unknown := set(self.candidates) - set(standard):
@@ -83,7 +94,7 @@ class Supernet(Classifier, abc.ABC):
         options = (*(self.candidates or standard), *map(name_of, self.operations))
         weightless = [name_of(each) for each in self.operations if not has_weights(each, width)]
         free = tuple(each for each in options if each in (*parameter_free, *weightless))
-        return ChoiceGroup(name, tuple(f"{to}←{source}" for to, source in edges), options, free)
+        return ChoiceGroup(name, tuple(rows), options, free)
 
     @nn.nowrap
     def input_choices(self, prefix: str, nodes: Sequence[int]) -> tuple[ChoiceGroup, ...]:

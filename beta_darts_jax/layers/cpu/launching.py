@@ -25,7 +25,7 @@ _ENGINES: list[llvm.ExecutionEngine] = []  # They own the machine code, which XL
 def launch(
     kernel: Callable[..., object],
     inputs: Sequence[Any],
-    outputs: Sequence[tuple[int, ...] | jax.ShapeDtypeStruct | None],
+    outputs: Sequence[Any],
     *,
     any_length: bool = False,
     **options: object,
@@ -35,7 +35,7 @@ def launch(
     Args:
         inputs: Pytrees of arrays. The first array sets the batch, by its leading axis, and the type
             to compute in. Arrays in bfloat16 stay so, and are computed with in float32.
-        outputs: Shapes, for that type; `like` an input; or None.
+        outputs: Shapes, for that type; or pytrees of arrays `like` an input.
         any_length: Compile one kernel for all lengths of the other arrays' leading axes.
     """
     dtype = jnp.promote_types(jax.tree.leaves(inputs)[0].dtype, jnp.float32)

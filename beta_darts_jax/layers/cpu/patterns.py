@@ -57,9 +57,11 @@ def bordered_image(part: Part, height: int, width: int, channels: int) -> tuple[
     return bordered, bordered.shifted(1, 1)
 
 
-def pixels(part: Part, image: Tensor) -> Iterator[tuple[Value, Value, Lanes]]:
-    """Every place of an image, in the order of memory."""
-    for h, w in grid(*image.shape[:2]):
+def pixels(
+    part: Part, image: Tensor, shape: tuple[int, ...] = ()
+) -> Iterator[tuple[Value, Value, Lanes]]:
+    """Every place of an image, in the order of memory. A view of an inside needs its `shape`."""
+    for h, w in grid(*(shape or image.shape)[:2]):
         for c in channel_runs(part, image):
             yield h, w, c
 

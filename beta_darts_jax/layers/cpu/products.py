@@ -83,12 +83,12 @@ class Convolution:
     For each group: `load` every image, `multiply`, then `store` every result.
     """
 
-    def __init__(self, part: Part, kernel: Tensor, height: int, width: int) -> None:
+    def __init__(self, part: Part, kernel: Tensor, height: int, width: int, group: int = 0) -> None:
         self._part = part
         self._inputs, self._outputs = kernel.shape[2:]
         self._grid = padded_side(height) // TILE, padded_side(width) // TILE
         self._tiles = math.prod(self._grid)
-        self.group = math.ceil(_TILES_PER_PRODUCT / self._tiles)
+        self.group = group or math.ceil(_TILES_PER_PRODUCT / self._tiles)
         self._patches, self._products = map(self._tile_memory, kernel.shape[2:])
         self._kernel = part.scratch(PATCH, PATCH, self._inputs + 1, self._outputs)
         self._transform_kernel(_G, kernel, self._kernel)

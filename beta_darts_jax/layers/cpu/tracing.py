@@ -85,6 +85,24 @@ def rsqrt(value: Value) -> Value:
     return Value(BUILDER.get().fdiv(_cast(1, kind), root))
 
 
+def sigmoid(value: Value) -> Value:
+    """For a vector. LLVM's own exponential would call the C library for each lane."""
+    builder, kind = BUILDER.get(), value.node.type
+    bits, fraction, terms = (32, 23, 7) if kind.element == ir.FloatType() else (64, 52, 13)
+    x = where_greater(-80.0, value, 80.0, where_greater(value, 80.0, -80.0, value * -1.0))
+    # exp(x) = 2ⁿ exp(r). Adding `rounder` leaves n, with the exponent's bias, in the lowest bits.
+    rounder = 1.5 * 2**fraction + 2 ** (bits - fraction - 2) - 1
+    rounded = x * math.log2(math.e) + rounder
+    rest, series = x - (rounded - rounder) * math.log(2), Value(_cast(0, kind))
+    for order in reversed(range(terms)):
+        series = series * rest + 1 / math.factorial(order)
+    words = ir.VectorType(ir.IntType(bits), kind.count)
+    power = builder.shl(builder.bitcast(rounded.node, words), words([fraction] * kind.count))
+    return Value(
+        builder.fdiv(_cast(1, kind), (series * Value(builder.bitcast(power, kind)) + 1.0).node)
+    )
+
+
 def loop(stop: Index, start: Index = 0, step: int = 1) -> Iterator[Value]:
     """A machine loop; the body of the `for` statement is traced once."""
     builder = BUILDER.get()
