@@ -12,6 +12,7 @@ import tyro
 
 from beta_darts_jax import __version__
 from beta_darts_jax.cli.compare import Compare
+from beta_darts_jax.cli.count import Count
 from beta_darts_jax.cli.import_benchmark import ImportBenchmark
 from beta_darts_jax.cli.lookup import Lookup
 from beta_darts_jax.cli.report import Report
@@ -25,6 +26,7 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "compare": Compare,
     "report": Report,
     "lookup": Lookup,
+    "count": Count,
     "import-benchmark": ImportBenchmark,
 }
 

@@ -24,12 +24,17 @@ STEM_WIDTH, FIRST_WIDTH, HEAD_WIDTH = 32, 16, 1280
 _WIDTH = Range(int, 1, 10_000)
 _IMAGENET = Scale(channels=FIRST_WIDTH, layers=4, classes=1000, image_size=224, stem="imagenet")
 _EXAMPLE = "'24: mb6_3x3 skip; 40: mb3_5x5; 80: ...'"
-_TYPED_BLOCK = re.compile(r"(?i)mb(?:conv)?[ _-]?(\d)\s*[\s_–-]\s*k?(\d)(?:\s*[x×]\s*\2)?\b")
+_TYPED_BLOCK = re.compile(r"(?i)mb(?:conv)?[ _-]?(\d)[\s_–-]+k?(\d)(?:\s*[x×]\s*\2)?\b")
 
 
 def scaled(width: int, channels: int) -> int:
     """In a network whose fixed first block has this many channels."""
     return max(1, round(width * channels / FIRST_WIDTH))
+
+
+def depths(layers: int) -> tuple[int, ...]:
+    """The layers of each stage of the supernet. The last stage has one."""
+    return *[layers] * (len(WIDTHS) - 1), 1
 
 
 def squeezed(inputs: int) -> int:
