@@ -1,6 +1,7 @@
 """The PyTorch programs that the benchmark times must do the same work as the authors'."""
 
 import copy
+import random
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +9,18 @@ import pytest
 
 import beta_darts_jax as bd
 from beta_darts_jax.genotypes.darts import PUBLISHED
+from beta_darts_jax.genotypes.mobilenet import BLOCKS, MobileNetGenotype
 
 torch = pytest.importorskip("torch")
 
+from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
+
 from experiments.speed.torch_baseline import (  # noqa: E402
     darts_network,
+    darts_sampled,
     darts_supernet,
+    mobilenet,
+    nasbench1shot1,
     nasbench201,
     steps,
 )
@@ -95,18 +102,102 @@ def test_the_darts_supernet_matches_the_authors(variant):
 
 
 @each_variant
-def test_the_darts_step_decays_28_rows_and_clips_only_the_weights(variant, monkeypatch):
-    monkeypatch.setattr(steps, "CLIP_NORM", 1)  # This gradient's norm is below 5.
+def test_the_darts_step_decays_28_rows_and_clips_only_the_weights(variant):
+    recipe = steps.Recipe(clip_norm=1)  # This gradient's norm is below 5.
     net = darts_supernet.Supernet(2, 5)
     reference = load("darts_supernet", net)
     before, first = copy.deepcopy(net), both_cells(reference, "alpha")
     alpha, (images, labels) = first.clone().requires_grad_(), batch(reference, "train")
 
-    step = steps.make_search_step(net, alpha, variant, strength=5.0, flood_level=0.0)
+    step = steps.make_search_step(net, alpha, variant, strength=5.0, flood_level=0.0, recipe=recipe)
     step((images, labels), (images, labels))
     assert_close(alpha.grad, both_cells(reference, "alpha_grad") + 5 * first.softmax(-1) / 28)
     loss = cross_entropy(before(images, alpha.softmax(-1)), labels)
     assert_first_sgd_step(before, loss, net, clip=1)
+
+
+@each_variant
+def test_the_1shot1_supernet_matches_the_authors_and_decays_10_ragged_rows(variant):
+    net = nasbench1shot1.Supernet(2, 1)
+    reference = load("nasbench1shot1_space3", net)
+    images, labels = batch(reference, "train")
+
+    def padded(key, filler):
+        groups = "ops", "inputs2", "inputs3", "inputs4", "inputs5", "output"
+        rows = [torch.tensor(row) for group in groups for row in reference[f"{key}/{group}"]]
+        return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=filler)
+
+    mixture = padded("alpha", -np.inf).softmax(-1)
+    assert_same_pass(net, steps.forward_of(net, variant)(images, mixture), labels, reference)
+
+    alpha = padded("alpha", 0).requires_grad_()
+    step = steps.make_search_step(net, alpha, variant, strength=5.0, flood_level=0.0)
+    step((images, labels), (images, labels))
+    assert_close(alpha.grad, padded("alpha_grad", 0) + 5 * mixture / 10)
+
+
+def test_the_mobilenet_supernet_does_the_work_of_its_six_plain_networks():
+    with torch.device("meta"):
+        net = mobilenet.Supernet(16, 4, classes=1000)
+        with FlopCounterMode(display=False) as counter:
+            net(torch.empty(2, 3, 224, 224), torch.empty(net.alpha_shape))
+
+    def madds(block):
+        genotype = MobileNetGenotype([[block] * 4] * 5 + [[block]])
+        return genotype.size(genotype.scales["ImageNet without SE"]).madds
+
+    fixed = 112**2 * 32 * (27 + 9 + 16) + 1280 * (7**2 * 320 + 1000)
+    assert counter.get_total_flops() == 4 * (sum(map(madds, BLOCKS)) - 5 * fixed)
+    assert sum(w.numel() for w in net.parameters()) == 16_034_168
+
+
+@each_variant
+def test_the_mobilenet_step_smooths_labels_and_can_skip_only_residual_layers(variant):
+    torch.manual_seed(0)
+    net = mobilenet.Supernet(2, 2).double()
+    images, labels = torch.randn(4, 3, 40, 40).double(), torch.arange(4)
+    before, alpha = copy.deepcopy(net), torch.zeros(net.alpha_shape).double().requires_grad_()
+
+    step = steps.make_search_step(net, alpha, variant, 1.0, 0.0, steps.PROXYLESS)
+    step((images, labels), (images, labels))
+    assert (alpha[:, -1] != 0).tolist() == [False, True] * 5 + [False]
+    mixture = (alpha.detach() + net.alpha_padding).softmax(-1)
+    cross_entropy(before(images, mixture), labels, label_smoothing=0.1).backward()
+    for old, new in zip(before.parameters(), net.parameters(), strict=True):
+        assert_close(new, (old - 0.025 * 1.9 * (old.grad + 4e-5 * old)).detach())
+
+
+@each_variant
+def test_a_sampled_step_is_that_of_the_mixture_of_counts_and_leaves_idle_weights(variant):
+    mixed, net = darts_supernet.Supernet(2, 5), darts_sampled.Supernet(2, 5)
+    load("darts_supernet", mixed)
+    images, labels = batch(load("darts_supernet", net), "train")
+    sample, counts = darts_sampled.draw(random.Random(0)), torch.zeros(2, 14, 8).double()
+    sample[0][1] = [(2, 4), (2, 4)]
+    for cell, nodes in enumerate(sample):
+        for first_edge, choices in zip((0, 2, 5, 9), nodes, strict=True):
+            for source, operation in choices:
+                counts[cell, first_edge + source, operation] += 1
+
+    step = steps.make_sampled_step(net, variant)
+    loss = cross_entropy(mixed(images, counts), labels)
+    loss.backward()
+    assert_close(step((images, labels), sample), loss.detach())
+    for old, new in zip(mixed.parameters(), net.parameters(), strict=True):
+        change = 0 if new.grad is None else 0.1 * 1.9 * (old.grad + 3e-4 * old)
+        assert_close(new, (old - change).detach())
+        assert new.grad is not None or not old.grad.any()
+
+    step((images, labels), [[[(0, 1), (1, 2)]] * 4] * 2)
+    assert all(w.grad is None for cell in net.cells for w in cell.edges.parameters())
+
+
+def test_samples_cover_every_source_and_operation_evenly():
+    draws = np.array([darts_sampled.draw(random.Random(seed)) for seed in range(1000)])
+    np.testing.assert_allclose(np.bincount(draws[..., 1].ravel()), [2000] * 8, rtol=0.1)
+    for node in range(4):
+        shares = np.bincount(draws[:, :, node, :, 0].ravel()) / 4000
+        np.testing.assert_allclose(shares, [1 / (node + 2)] * (node + 2), rtol=0.1)
 
 
 @each_variant
@@ -150,5 +241,6 @@ def test_the_networks_have_the_published_sizes():
     auxiliary_head = 576 * 128 + 2 * 128 + 4 * 128 * 768 + 2 * 768 + 769 * 10
 
     assert sum(w.numel() for w in supernet.parameters()) == 1_930_618
+    assert sum(w.numel() for w in nasbench1shot1.Supernet(16, 3).parameters()) == 1_509_594
     assert sum(w.numel() for w in main_weights(network)) == 3_349_342
     assert sum(w.numel() for w in network.parameters()) == 3_349_342 + auxiliary_head

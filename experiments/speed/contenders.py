@@ -1,7 +1,9 @@
 """The programs under test. Each imports its framework only in the process that runs it."""
 
 import dataclasses
+import importlib
 import os
+import random
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -11,8 +13,29 @@ from racing import Stepper
 
 BATCH, STRENGTH, FLOOD_LEVEL = 64, 25.0, 1.0
 TRAINING_BATCH, ARCHITECTURE = 96, "DARTS_V2"
+CNAS_BATCH = 96
 
-Space = Literal["nasbench201", "darts"]
+Space = Literal["nasbench201", "darts", "nasbench1shot1-3", "mobilenet"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    """What both sides run in a space. Ours pads an epoch's last batch, so pays for a full one."""
+
+    baseline: str
+    """The module of `torch_baseline`."""
+    recipe: str = "DARTS"
+    """The name of one in `torch_baseline.steps`."""
+    batch_size: int = BATCH
+    image_size: int | None = None
+
+
+WORKLOADS = {
+    "nasbench201": Workload("nasbench201"),
+    "darts": Workload("darts_supernet"),
+    "nasbench1shot1-3": Workload("nasbench1shot1", batch_size=96),
+    "mobilenet": Workload("mobilenet", "PROXYLESS", batch_size=16, image_size=224),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,19 +51,31 @@ class Size:
         return f"channels = {self.channels}, layers = {self.layers}"
 
 
-def search_command(size: Size, seeds: int = 1, **settings: Any) -> Stepper:
+def search_command(
+    size: Size, seeds: int = 1, space: Space = "nasbench201", **settings: Any
+) -> Stepper:
     """What `beta-darts search` runs, with its sampling, augmentation and bookkeeping."""
     from beta_darts_jax import SearchConfig, load_images
     from beta_darts_jax.runs.plan import Plan
     from beta_darts_jax.runs.searching import search_driver, search_program, search_run
 
-    settings |= {"seeds": range(seeds), "epochs": 1000, "batch_size": BATCH, "frozen_share": 0}
+    workload = WORKLOADS[space]
+    usual = {"method": "beta-darts++", "epochs": 1000, "frozen_share": 0}
+    usual |= {"batch_size": workload.batch_size, "image_size": workload.image_size}
     with tempfile.TemporaryDirectory() as unused:
-        config = SearchConfig(**vars(size), **settings, out=Path(unused))
-        plan = Plan.of(config, load_images())
+        config = SearchConfig(
+            **vars(size), **usual | settings, space=space, seeds=range(seeds), out=Path(unused)
+        )
+        plan = Plan.of(config, load_images(image_size=config.image_size))
         with search_driver(search_program(plan), plan) as driver:
             states, take_steps = driver.prepare([search_run(plan, s) for s in config.seeds], seeds)
     return lambda steps: take_steps(states, 0, steps)
+
+
+def weight_steps(size: Size, method: str, **settings: Any) -> Stepper:
+    """The steps that train w alone, at the start of a search in the DARTS space."""
+    settings |= {"batch_size": CNAS_BATCH, "frozen_share": 0.9}
+    return search_command(size, space="darts", method=method, **settings)
 
 
 def train_command(size: Size, **settings: Any) -> Stepper:
@@ -80,15 +115,26 @@ def jitted_step(size: Size) -> Stepper:
 
 
 def pytorch_search(size: Size, variant: str, space: Space) -> Stepper:
-    batch, device = _start_pytorch(BATCH)
+    workload = WORKLOADS[space]
+    batch, device = _start_pytorch(workload.batch_size, workload.image_size)
     import torch
-    from torch_baseline import darts_supernet, nasbench201, steps
+    from torch_baseline import steps
 
-    module = {"nasbench201": nasbench201, "darts": darts_supernet}[space]
+    module = importlib.import_module(f"torch_baseline.{workload.baseline}")
     net = module.Supernet(**vars(size)).to(device)
     alpha = (1e-3 * torch.randn(net.alpha_shape, device=device)).requires_grad_()
-    step = steps.make_search_step(net, alpha, variant, STRENGTH, FLOOD_LEVEL)
-    return _repeating(lambda: step(batch, batch))
+    recipe = getattr(steps, workload.recipe)
+    step = steps.make_search_step(net, alpha, variant, STRENGTH, FLOOD_LEVEL, recipe)
+    return _repeating(lambda _: step(batch, batch))
+
+
+def pytorch_sampled(size: Size, variant: str) -> Stepper:
+    """As with ours, a step's number decides its sample, so that each block does the same work."""
+    batch, device = _start_pytorch(CNAS_BATCH)
+    from torch_baseline import darts_sampled, steps
+
+    step = steps.make_sampled_step(darts_sampled.Supernet(**vars(size)).to(device), variant)
+    return _repeating(lambda index: step(batch, darts_sampled.draw(random.Random(index))))
 
 
 def pytorch_training(size: Size, variant: str) -> Stepper:
@@ -99,10 +145,10 @@ def pytorch_training(size: Size, variant: str) -> Stepper:
 
     net = darts_network.Network(PUBLISHED[ARCHITECTURE], **vars(size)).to(device)
     step = steps.make_training_step(net, variant)
-    return _repeating(lambda: step(batch))
+    return _repeating(lambda _: step(batch))
 
 
-def _start_pytorch(batch_size: int) -> tuple[tuple[Any, Any], str]:
+def _start_pytorch(batch_size: int, image_size: int | None = None) -> tuple[tuple[Any, Any], str]:
     """A batch that is ready on the device, so that PyTorch pays nothing for data; the device."""
     from beta_darts_jax.config.home import home
 
@@ -113,22 +159,22 @@ def _start_pytorch(batch_size: int) -> tuple[tuple[Any, Any], str]:
     if device == "cuda":
         torch.set_float32_matmul_precision("high")  # TF32, as in its convolutions and in ours.
         torch.backends.cudnn.benchmark = True
-    images, labels = map(torch.tensor, _sample_batch(batch_size))
+    images, labels = map(torch.tensor, _sample_batch(batch_size, image_size))
     return (images.permute(0, 3, 1, 2).contiguous().to(device), labels.long().to(device)), device
 
 
-def _repeating(pytorch_step: Callable[[], Any]) -> Stepper:
+def _repeating(pytorch_step: Callable[[int], Any]) -> Stepper:
     def take(steps: int) -> None:
-        for _ in range(steps):
-            loss = pytorch_step()
+        for index in range(steps):
+            loss = pytorch_step(index)
         loss.item()
 
     return take
 
 
-def _sample_batch(size: int) -> tuple[Any, Any]:
+def _sample_batch(size: int, image_size: int | None = None) -> tuple[Any, Any]:
     from beta_darts_jax import load_images
 
-    sample = load_images()
+    sample = load_images(image_size=image_size)
     pixels = sample.images[:size].astype("float32")
     return (pixels - pixels.mean()) / pixels.std(), sample.labels[:size]

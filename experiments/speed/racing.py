@@ -41,11 +41,15 @@ class Result:
 
 
 def race(
-    builds: Mapping[object, Build], rounds: int, cold: Container[object] = ()
+    builds: Mapping[object, Build],
+    rounds: int,
+    cold: Container[object] = (),
+    fewest_steps: Mapping[object, int] | None = None,
 ) -> dict[object, Result]:
     """The programs take turns, and only the one whose turn it is holds working memory.
 
-    Those named in `cold` start with an empty cache.
+    Those named in `cold` start with an empty cache. `fewest_steps` lengthens the blocks of those
+    whose steps differ in cost.
     """
     with contextlib.ExitStack() as stack:
         contenders, first_steps = {}, {}
@@ -56,19 +60,23 @@ def race(
             if contender.peak_memory()[0] != "CPU":
                 contender.seconds_per_step(2)  # Records CUDA graphs.
             contender.release_memory()
-        turns = [{name: _turn(each) for name, each in contenders.items()} for _ in range(rounds)]
+        fewest = dict.fromkeys(builds, 1) | dict(fewest_steps or {})
+        turns = [
+            {name: _turn(each, fewest[name]) for name, each in contenders.items()}
+            for _ in range(rounds)
+        ]
         return {
             name: Result([turn[name] for turn in turns], first_steps[name], *each.peak_memory())
             for name, each in contenders.items()
         }
 
 
-def _turn(contender: "Contender") -> float:
+def _turn(contender: "Contender", fewest_steps: int) -> float:
     """Seconds per step in one block, after a warm-up that takes back memory and caches."""
     steps = 1
     while (estimate := contender.seconds_per_step(steps)) * steps < WARM_UP_SECONDS:
         steps *= 2
-    seconds = contender.seconds_per_step(math.ceil(BLOCK_SECONDS / estimate))
+    seconds = contender.seconds_per_step(max(fewest_steps, math.ceil(BLOCK_SECONDS / estimate)))
     contender.release_memory()
     return seconds
 

@@ -20,7 +20,23 @@ from racing import Build, Contender, Stepper, race
 PAPER = Size(16, 5)
 SEARCH, TRAIN = "beta-darts search", "beta-darts train"
 METHODS = "darts sdarts-rs snas darts-minus gdas pc-darts darts-second-order sdarts-adv"
-Part = Literal["steps", "darts-steps", "training", "methods", "seeds", "start"]
+Part = Literal[
+    "steps",
+    "darts-steps",
+    "oneshot-steps",
+    "mobilenet-steps",
+    "cnas",
+    "training",
+    "methods",
+    "seeds",
+    "start",
+]
+SEARCHED: dict[Part, Space] = {
+    "steps": "nasbench201",
+    "darts-steps": "darts",
+    "oneshot-steps": "nasbench1shot1-3",
+    "mobilenet-steps": "mobilenet",
+}
 Variant = Literal["mixed-precision", "remat"]
 
 
@@ -28,31 +44,41 @@ def main(
     parts: tuple[Part, ...] = get_args(Part),
     sizes: tuple[str, ...] = ("16x5", "16x1", "4x5", "8x3"),
     darts_sizes: tuple[str, ...] = ("16x8",),
+    oneshot_sizes: tuple[str, ...] = ("16x3",),
+    mobilenet_sizes: tuple[str, ...] = ("16x4",),
     training_sizes: tuple[str, ...] = ("36x20",),
     compiled: tuple[str, ...] = (),
     variants: tuple[Variant, ...] = (),
     space: Space = "nasbench201",
     rounds: int = 5,
+    samples: int = 24,
 ) -> None:
     """Time search and training beside PyTorch. Keep the machine otherwise idle.
 
     Args:
         parts: Which tables to make.
         sizes: NAS-Bench-201 supernets, as CHANNELSxLAYERS.
-        darts_sizes: DARTS supernets.
+        darts_sizes: DARTS supernets, for CNAS too.
+        oneshot_sizes: Supernets of NAS-Bench-1Shot1's third space.
+        mobilenet_sizes: MobileNet supernets.
         training_sizes: DARTS_V2 networks.
         compiled: Sizes at which to time torch.compile too. It takes minutes, then is cached.
         variants: Also time our steps with each of these settings on.
         space: Where to time the methods, at the first of its sizes.
         rounds: Timed blocks for each program. The programs take turns, so they share any noise.
+        samples: The fewest architectures in a block of CNAS's steps, whose costs differ.
     """
 
     def ours(name: str, program: Callable[..., Stepper], size: Size) -> dict[str, Build]:
         settings = {name: {}} | {f"{name} --{v}": {v.replace("-", "_"): True} for v in variants}
         return {label: partial(program, size, **each) for label, each in settings.items()}
 
-    def pytorch(program: Callable[..., Stepper], size: Size) -> dict[str, Build]:
-        kinds = ["released", "tuned", "compiled"][: 2 + (size in map(Size.parse, compiled))]
+    def pytorch(
+        program: Callable[..., Stepper], size: Size, compiles: bool = True
+    ) -> dict[str, Build]:
+        kinds = ["released", "tuned"] + ["compiled"] * (
+            compiles and size in map(Size.parse, compiled)
+        )
         return {f"PyTorch {kind}": partial(program, size, kind) for kind in kinds}
 
     def time_search(space: Space, size: Size) -> None:
@@ -62,13 +88,22 @@ def main(
         peers = pytorch(partial(contenders.pytorch_search, space=space), size)
         time_steps(f"One search step in {space}, {size}", own, peers, rounds)
 
+    def time_cnas(size: Size) -> None:
+        own = ours(f"{SEARCH}, CNAS", partial(contenders.weight_steps, method="cnas-fixed"), size)
+        mixture = {f"{SEARCH}, full mixture": partial(contenders.weight_steps, size, "darts")}
+        # torch.compile would compile each new architecture.
+        peers = pytorch(contenders.pytorch_sampled, size, compiles=False)
+        title = f"One weight step in darts, {size}"
+        time_steps(title, own | mixture, peers, rounds, dict.fromkeys(own | peers, samples))
+
     supernets = {"nasbench201": sizes, "darts": darts_sizes}
-    if "steps" in parts:
-        for size in map(Size.parse, sizes):
-            time_search("nasbench201", size)
-    if "darts-steps" in parts:
+    supernets |= {"nasbench1shot1-3": oneshot_sizes, "mobilenet": mobilenet_sizes}
+    for searched in (SEARCHED[part] for part in SEARCHED if part in parts):
+        for size in map(Size.parse, supernets[searched]):
+            time_search(searched, size)
+    if "cnas" in parts:
         for size in map(Size.parse, darts_sizes):
-            time_search("darts", size)
+            time_cnas(size)
     if "training" in parts:
         for size in map(Size.parse, training_sizes):
             own = ours(TRAIN, contenders.train_command, size)
@@ -84,9 +119,15 @@ def main(
         time_start(rounds)
 
 
-def time_steps(title: str, ours: dict[str, Build], peers: dict[str, Build], rounds: int) -> None:
+def time_steps(
+    title: str,
+    ours: dict[str, Build],
+    peers: dict[str, Build],
+    rounds: int,
+    fewest_steps: dict[str, int] | None = None,
+) -> None:
     """Ours start with nothing cached, and the first of them is the measure of the rest."""
-    results = race(ours | peers, rounds, cold=ours)
+    results = race(ours | peers, rounds, ours, fewest_steps)
     measure = next(iter(results.values()))
     speed = ["Best, s", "Median, s", "Best ÷ ours", "÷ ours, median over rounds"]
     show(

@@ -36,11 +36,13 @@ class Cell(nn.Module):
 
 class Supernet(nn.Module):
     alpha_shape = 2, len(SOURCES), len(OPERATIONS)  # The normal cell, then the reduction.
+    alpha_padding = 0.0
     clips_mixture = False
+    cell = Cell
 
     def __init__(self, channels: int, layers: int, classes: int = 10) -> None:
         super().__init__()
-        self.stem, self.cells = stem_and_cells(channels, layers, Cell)
+        self.stem, self.cells = stem_and_cells(channels, layers, self.cell)
         self.classifier = nn.Linear(self.cells[-1].output_width, classes)
 
     def forward(self, images: Tensor, mixture: Tensor) -> Tensor:

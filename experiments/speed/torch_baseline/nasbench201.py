@@ -33,6 +33,7 @@ class Reduction(nn.Module):
 
 class Supernet(nn.Module):
     alpha_shape = EDGES, len(OPERATIONS)
+    alpha_padding = 0.0
     clips_mixture = True
 
     def __init__(self, channels: int, layers: int, classes: int = 10) -> None:

@@ -1,4 +1,6 @@
-"""The candidate operations of both spaces, and the layers around them."""
+"""The candidate operations of the cell spaces, and the layers around them."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -25,12 +27,18 @@ def operation(name: str, width: int, stride: int, affine: bool) -> nn.Module:
 
 
 def stem(width: int) -> nn.Module:
-    return nn.Sequential(nn.Conv2d(3, width, 3, padding=1, bias=False), nn.BatchNorm2d(width))
+    return conv_norm(3, width, 3)
+
+
+def conv_norm(
+    inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1, **norm: Any
+) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs, **norm))
 
 
 def relu_conv_norm(inputs: int, outputs: int, size: int, stride: int, affine: bool) -> nn.Module:
-    conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
-    return nn.Sequential(nn.ReLU(), conv, nn.BatchNorm2d(outputs, affine=affine))
+    return nn.Sequential(nn.ReLU(), *conv_norm(inputs, outputs, size, stride, affine=affine))
 
 
 def _separable(width: int, size: int, stride: int, dilation: int, affine: bool) -> nn.Module:
@@ -67,6 +75,12 @@ class FactorizedReduce(nn.Module):
 class MixedEdge(nn.ModuleList):
     def forward(self, x: Tensor, shares: Tensor) -> Tensor:
         return sum(share * op(x) for share, op in zip(shares, self, strict=True))
+
+
+def padding_for(row_lengths: list[int]) -> Tensor:
+    """What to add to α so that a softmax sees only that many places of each row."""
+    is_used = torch.arange(max(row_lengths)) < torch.tensor(row_lengths)[:, None]
+    return torch.where(is_used, 0.0, -torch.inf)
 
 
 def mixed_nodes(inputs: list[Tensor], edges: nn.ModuleList, mixture: Tensor) -> list[Tensor]:
