@@ -11,11 +11,24 @@ from beta_darts_jax.config.shared import EXECUTION, SHARED_RULES, RunConfig
 from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.errors import UserError
 
-Recipe = Literal["cifar", "imagenet", "nasbench201"]
-Schedule = Literal["cosine", "linear"]
+Recipe = Literal["cifar", "imagenet", "nasbench201", "mobilenet"]
+Optimizer = Literal["sgd", "rmsprop"]
+Schedule = Literal["cosine", "linear", "exponential"]
 Stem = Literal["cifar", "imagenet"]
 
-_CIFAR: dict[str, Any] = {
+STAIRCASE_EPOCHS = 350
+"""The length that MobileNet's schedule is stated for. Other lengths stretch it."""
+_OFF: dict[str, Any] = {
+    "optimizer": "sgd",
+    "decay_norms": True,
+    "weight_averaging": 0.0,
+    "auto_augment": False,
+    "dropout": 0.0,
+    "squeeze_excite": False,
+    "micro_batch_size": 0,
+}
+"""At these values, a run's identity does not list them."""
+_CIFAR: dict[str, Any] = _OFF | {
     "epochs": 600,
     "batch_size": 96,
     "learning_rate": 0.025,
@@ -30,17 +43,41 @@ _CIFAR: dict[str, Any] = {
     "resized_crop": False,
     "color_jitter": 0.0,
 }
+_LARGE_IMAGES = {"stem": "imagenet", "resized_crop": True, "image_size": 224}
 RECIPES: dict[str, dict[str, Any]] = {
     "cifar": _CIFAR,
     "imagenet": _CIFAR
     | {"epochs": 250, "batch_size": 1024, "learning_rate": None, "schedule": "linear"}
-    | {"weight_decay": 3e-5, "label_smoothing": 0.1, "stem": "imagenet", "drop_path": 0.0}
-    | {"resized_crop": True, "color_jitter": 0.4, "image_size": 224},
+    | {"weight_decay": 3e-5, "label_smoothing": 0.1, "drop_path": 0.0, "color_jitter": 0.4}
+    | _LARGE_IMAGES,
     "nasbench201": _CIFAR
     | {"epochs": 200, "batch_size": 256, "learning_rate": 0.1, "nesterov": True}
     | {"weight_decay": 5e-4, "clip_norm": 0.0, "auxiliary_weight": 0.0, "drop_path": 0.0},
+    "mobilenet": _CIFAR
+    | {"epochs": STAIRCASE_EPOCHS, "batch_size": 256, "learning_rate": None}
+    | {"optimizer": "rmsprop", "schedule": "exponential", "weight_averaging": 0.9999}
+    | {"weight_decay": 1e-5, "decay_norms": False, "clip_norm": 0.0, "label_smoothing": 0.1}
+    | {"auxiliary_weight": 0.0, "dropout": 0.2, "squeeze_excite": True, "auto_augment": None},
 }
-_NO_EXTRAS = {"stem": "cifar", "auxiliary_weight": 0.0, "drop_path": 0.0}
+"""None stands for a value that follows the images or the batch."""
+_ON_LARGE_IMAGES = {"mobilenet": _LARGE_IMAGES}
+_RATE_PER_IMAGE = {"imagenet": 0.5 / 1024, "mobilenet": 0.016 / 256}
+
+_CELL_NETWORK = {"dropout": 0.0, "squeeze_excite": False}
+_LACKING: dict[str, dict[str, Any]] = {
+    "nasbench201": _CELL_NETWORK | {"stem": "cifar", "auxiliary_weight": 0.0, "drop_path": 0.0},
+    "darts": _CELL_NETWORK,
+    "mobilenet": {"stem": "imagenet", "auxiliary_weight": 0.0, "layers": None},
+}
+"""The settings that each space's network does not have, and what they stay at in any recipe."""
+
+
+def check_trainable(space: str) -> None:
+    if space not in SPACES or not SPACES[space].recipes:
+        raise UserError(
+            f"The space {space} is for search and look-up, and has no network to train; "
+            "`beta-darts lookup` gives a genotype's accuracy."
+        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -57,31 +94,41 @@ class TrainConfig(RunConfig):
     holdout: float = 0.0
     """Keep this share of the training images out, and score on them in place of the test set."""
     recipe: Recipe | None = None
-    """Unset: imagenet for ImageNet and folders, or else the space's own."""
+    """Unset: the space's own, but in a cell space imagenet for ImageNet and folders."""
     channels: int | None = None
-    """The width of the first stage. Unset: 36, 48 on ImageNet, 16 for nasbench201."""
+    """The first width, which scales all others. Unset: 16; for darts 36, or 48 on ImageNet."""
     layers: int | None = None
-    """Unset: 20 cells, 14 on ImageNet, 5 in each stage for nasbench201."""
+    """Unset: 20 cells, 14 on ImageNet, 5 in each stage for nasbench201. Not for mobilenet."""
     image_size: int | None = None
-    """The side of the images, a multiple of 4. Unset: 224 on ImageNet, or else as in a search."""
+    """The side of the images: a multiple of 4, or for mobilenet any from 32. Unset: 224 for
+    ImageNet and folders, or else as in a search."""
     stem: Stem | None = None
     """ImageNet's divides the side by 8."""
+    squeeze_excite: bool | None = None
+    """Give a MobileNet's blocks squeeze-and-excitation and Swish."""
     epochs: int | None = None
     """The length of the training and of its schedules."""
     batch_size: int | None = None
     """Images in each step, or all of them if there are fewer."""
+    optimizer: Optimizer | None = None
+    """RMSProp is TensorFlow's, with a decay of 0.9 and ε = 0.001."""
     learning_rate: float | None = None
-    """At its highest. ImageNet's is 0.5 at a batch of 1024, and follows the batch's size."""
+    """At its highest. ImageNet's is 0.5 × batch / 1024, and MobileNet's 0.016 × batch / 256."""
     schedule: Schedule | None = None
-    """How the rate falls, from epoch to epoch."""
+    """How the rate falls."""
     warmup_epochs: int | None = None
-    """The rate first rises for this long. ImageNet's recipe takes 5 above a batch of 256."""
+    """The rate first rises for this long. Unset: 5 in ImageNet's recipe above a batch of 256, and
+    5 of every 350 in MobileNet's."""
     momentum: float = 0.9
-    """Of SGD."""
+    """Of either optimiser."""
     nesterov: bool | None = None
     """Use Nesterov's momentum."""
     weight_decay: float | None = None
-    """L2 on every weight."""
+    """The strength of L2."""
+    decay_norms: bool | None = None
+    """Whether L2 also acts on the scales and biases of normalisation."""
+    weight_averaging: float | None = None
+    """The decay of a moving average of the network, which is then scored and saved; 0 for none."""
     clip_norm: float | None = None
     """The largest norm of the gradient; 0 for no limit."""
     label_smoothing: float | None = None
@@ -89,13 +136,19 @@ class TrainConfig(RunConfig):
     auxiliary_weight: float | None = None
     """Of the auxiliary head's loss; 0 for no such head."""
     drop_path: float | None = None
-    """The chance of dropping an edge, which rises from 0 towards this."""
+    """The chance of dropping an edge or a block rises towards this, with the epochs in the darts
+    space and with the depth in mobilenet."""
+    dropout: float | None = None
+    """The chance of dropping each input of a MobileNet's classifier."""
     cutout: int | None = None
     """The side of a blanked square. CIFAR's recipe takes half of the image's."""
     resized_crop: bool | None = None
     """Crop at a random scale and shape, in place of padding and shifting."""
     color_jitter: float | None = None
     """The range of brightness, contrast and saturation. That of hue is half of it."""
+    auto_augment: bool | None = None
+    """AutoAugment's ImageNet policy. It turns and recolours images, which may change a label, so
+    MobileNet's recipe has it only on CIFAR and ImageNet."""
 
     def __post_init__(self) -> None:
         self._check(_RULES)
@@ -105,32 +158,48 @@ class TrainConfig(RunConfig):
 
     def with_recipe(self, space: str, data_is_large: bool) -> "TrainConfig":
         """With the recipe's values, but for those that depend on the network or the images."""
-        recipe = self.recipe or ("imagenet" if data_is_large else SPACES[space].recipes[0])
-        given = {name: value for name, value in vars(self).items() if value is not None}
-        defaults = RECIPES[recipe] | ({} if space == "darts" else _NO_EXTRAS)
-        full: dict[str, Any] = defaults | given | {"recipe": recipe}
-        for name, off in () if space == "darts" else _NO_EXTRAS.items():
-            if full[name] != off:
-                raise UserError(f"{name} is {full[name]}, but {space} has no such part; drop it.")
+        check_trainable(space)
+        recipes: Any = SPACES[space].recipes
+        recipe, lacking = self.recipe or recipes[data_is_large], _LACKING[space]
+        if self.image_size:
+            SPACES[space].check_side(self.image_size)
+        for name, fixed in lacking.items():
+            if (value := getattr(self, name)) not in (None, fixed):
+                cause = "takes that from the genotype" if fixed is None else "has no such part"
+                raise UserError(f"{name} is {value}, but {space} {cause}; drop it.")
+        defaults = RECIPES[recipe] | (_ON_LARGE_IMAGES.get(recipe, {}) if data_is_large else {})
+        defaults["micro_batch_size"] = SPACES[space].defaults.get("micro_batch_size", 0)
+        return TrainConfig(**defaults | lacking | self._given() | {"recipe": recipe})
+
+    def with_network(self, space: str, channels: int, layers: int, depth: int) -> "TrainConfig":
+        """After `with_recipe`: fills in the published network's sizes, or the genotype's depth."""
+        lacking = _LACKING[space]
+        sizes = {"channels": channels, "layers": depth if "layers" in lacking else layers}
+        full = sizes | self._given()
+        if self.stem == "imagenet" and "stem" not in lacking and full["channels"] % 2:
+            raise UserError(
+                f"channels is {full['channels']}; ImageNet's stem needs an even number."
+            )
         return TrainConfig(**full)
 
-    def with_sizes(self, channels: int, layers: int, side: int, images: int) -> "TrainConfig":
-        """After `with_recipe`: fills in the rest, from the published network and the images."""
-        defaults: dict[str, Any] = {"channels": channels, "layers": layers, "image_size": side}
-        defaults["cutout"] = side // 2 * (self.recipe == "cifar")
-        full = defaults | {name: value for name, value in vars(self).items() if value is not None}
-        batch = full["batch_size"] = min(full["batch_size"], images)
-        is_large = self.recipe == "imagenet" and batch > 256
-        full.setdefault("learning_rate", 0.5 * batch / 1024)  # Only ImageNet's recipe has none.
-        full.setdefault("warmup_epochs", min(5, full["epochs"] // 2) * is_large)
+    def with_images(self, side: int, count: int, are_photos: bool) -> "TrainConfig":
+        """After `with_recipe`: fills in the rest.
+
+        Args:
+            are_photos: Whether they are known to keep their labels when turned or recoloured.
+        """
+        full = {"image_size": side, "auto_augment": are_photos} | self._given()
+        full.setdefault("cutout", side // 2 * (self.recipe == "cifar"))
+        batch = full["batch_size"] = min(full["batch_size"], count)
+        if full["micro_batch_size"] >= batch:
+            full["micro_batch_size"] = 0
+        if "learning_rate" not in full:
+            full["learning_rate"] = _RATE_PER_IMAGE[full["recipe"]] * batch
+        full.setdefault("warmup_epochs", _warmup_epochs(full["recipe"], full["epochs"], batch))
         if full["warmup_epochs"] >= full["epochs"]:
             raise UserError(
                 f"warmup_epochs ({full['warmup_epochs']}) leaves none of the {full['epochs']} "
                 "epochs for the rate to fall in; lower it."
-            )
-        if full["stem"] == "imagenet" and full["channels"] % 2:
-            raise UserError(
-                f"channels is {full['channels']}; ImageNet's stem needs an even number."
             )
         if full["cutout"] > side:
             raise UserError(f"cutout is {full['cutout']}, more than the images' side of {side}.")
@@ -139,7 +208,16 @@ class TrainConfig(RunConfig):
     def settings(self) -> dict[str, Any]:
         """What, with the genotype, the data and the seed, decides a resolved config's result."""
         ignored = "architecture", "derivation", "data", "recipe", *EXECUTION
-        return self._settings(ignored, {"operations": (), "mixed_precision": False})
+        return self._settings(ignored, _OFF | {"operations": (), "mixed_precision": False})
+
+    def _given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def _warmup_epochs(recipe: str, epochs: int, batch: int) -> int:
+    if recipe == "mobilenet":
+        return round(5 * epochs / STAIRCASE_EPOCHS)
+    return min(5, epochs // 2) if recipe == "imagenet" and batch > 256 else 0
 
 
 _SHARE = Range(float, 0, 1, below_high=True)
@@ -151,19 +229,25 @@ _RULES: dict[str, OneOf | Range] = SHARED_RULES | {
     "layers": Range(int, 1, 60),
     "image_size": Range(int, 8, 1024),
     "stem": OneOf(get_args(Stem)),
+    "squeeze_excite": FLAG,
     "epochs": Range(int, 1, 10_000),
     "batch_size": Range(int, 2, 65_536),
+    "optimizer": OneOf(get_args(Optimizer)),
     "learning_rate": POSITIVE,
     "schedule": OneOf(get_args(Schedule)),
     "warmup_epochs": Range(int, 0, 10_000),
     "momentum": _SHARE,
     "nesterov": FLAG,
     "weight_decay": NOT_NEGATIVE,
+    "decay_norms": FLAG,
+    "weight_averaging": _SHARE,
     "clip_norm": NOT_NEGATIVE,
     "label_smoothing": _SHARE,
     "auxiliary_weight": NOT_NEGATIVE,
     "drop_path": _SHARE,
+    "dropout": _SHARE,
     "cutout": Range(int, 0, 1024),
     "resized_crop": FLAG,
     "color_jitter": Range(float, 0, 1),
+    "auto_augment": FLAG,
 }

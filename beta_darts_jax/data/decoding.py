@@ -66,9 +66,13 @@ def decode(
     return np.asarray(picture).reshape(shape)
 
 
+def to_picture(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
 def _open(content: bytes | np.ndarray) -> Image.Image:
     if isinstance(content, np.ndarray):
-        return Image.fromarray(content[..., 0] if content.shape[2] == 1 else content)
+        return to_picture(content)
     picture = Image.open(io.BytesIO(content), formats=FORMATS)
     if math.prod(picture.size) > MAX_PIXELS:
         raise Image.DecompressionBombError

@@ -10,6 +10,7 @@ from types import ModuleType
 
 import numpy as np
 
+from beta_darts_jax.data.auto_augment import auto_augmented
 from beta_darts_jax.data.catalogues import Catalogue
 from beta_darts_jax.data.crops import central_box, random_box
 from beta_darts_jax.data.decoding import decode
@@ -25,12 +26,12 @@ _BATCHES_AHEAD = 2
 _PURPOSES = "shuffle", "crop", "split", "walk", "labels"
 
 
-def require_grain() -> ModuleType:
+def require_grain(what: str = "Streaming images") -> ModuleType:
     try:
         import grain
     except ImportError as error:
         raise UserError(
-            "Streaming images needs grain; run `pip install grain`, or install the [stream] extra."
+            f"{what} needs grain; run `pip install grain`, or install the [stream] extra."
         ) from error
     return grain
 
@@ -75,6 +76,7 @@ def stream_batches(
     epochs: int,
     side: int,
     resized_crop: bool,
+    auto_augment: bool = False,
     first_step: int = 0,
 ) -> Generator[Batch, None, None]:
     """Yields `epochs` shuffles of `train`, then `test` in order, from batch `first_step` on.
@@ -97,7 +99,10 @@ def stream_batches(
         if (place := batch * batch_size + slot) >= len(order):
             return np.zeros(shape, np.uint8), -1
         example = catalogue.example(int(order[place]))
-        return decode(example, shape, crop if resized_crop else None), example.label
+        pixels = decode(example, shape, crop if resized_crop else None)
+        if auto_augment and step < train_steps:
+            pixels = auto_augmented(rng, pixels)
+        return pixels, example.label
 
     steps = range(first_step, train_steps + math.ceil(len(test) / batch_size))
     return read_ahead(read, seed, batch_size, steps)

@@ -26,6 +26,7 @@ class TrainingSets:
     resized_crop: bool
     in_memory: tuple[ImageSet, ...] = ()
     """Both sets, unless they are streamed."""
+    auto_augment: bool = False
 
     @classmethod
     def open(
@@ -35,6 +36,7 @@ class TrainingSets:
         side: int | None,
         resized_crop: bool,
         holdout: float,
+        smallest_side: int = 1,
     ) -> "TrainingSets":
         """With a `holdout`, the test set is not even read."""
         splits: list[Split] = ["train"] if holdout else ["train", "test"]
@@ -47,7 +49,7 @@ class TrainingSets:
             return cls(both[0], both[1], (side, side, both[0].channels), resized_crop)
 
         sets = [load_images(source, data_dir, split=split, image_size=side) for split in splits]
-        sets = [each.resized(max(sets[0].images.shape[1:3])) for each in sets]
+        sets = [each.resized(max(*sets[0].images.shape[1:3], smallest_side)) for each in sets]
         if holdout:
             whole = sets[0]
             sets = [
@@ -56,6 +58,11 @@ class TrainingSets:
             ]
         train, scored = map(from_image_set, sets)
         return cls(train, scored, sets[0].images.shape[1:], False, tuple(sets))
+
+    def with_auto_augment(self) -> "TrainingSets":
+        """It runs on the host, so even images that fit in memory are streamed."""
+        require_grain("auto_augment, which you may set to False,")
+        return dataclasses.replace(self, in_memory=(), auto_augment=True)
 
     @property
     def preprocessing(self) -> Preprocessing:
@@ -66,9 +73,9 @@ class TrainingSets:
         return dataclasses.replace(self.train.preprocessing, padding=padding)
 
     def stream(self, first_step: int = 0, **settings: Any) -> Generator[Batch, None, None]:
-        cropping: dict[str, Any] = {"side": self.shape[0], "resized_crop": self.resized_crop}
+        settings |= {"resized_crop": self.resized_crop, "auto_augment": self.auto_augment}
         return stream_batches(
-            self.train, self.scored, first_step=first_step, **cropping, **settings
+            self.train, self.scored, first_step=first_step, side=self.shape[0], **settings
         )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from beta_darts_jax.config.functions import name_of
 from beta_darts_jax.config.shared import SAMPLE
-from beta_darts_jax.config.train import TrainConfig
+from beta_darts_jax.config.train import TrainConfig, check_trainable
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.spaces import Architecture, parse_genotype
 from beta_darts_jax.records.folders import RunFolder, SearchFolder
@@ -31,6 +31,7 @@ class Architectures:
         is_folder = os.path.isdir(text := os.path.expanduser(config.architecture))  # noqa: PTH111, PTH112
         if not (folders := is_folder and SearchFolder(Path(text)).runs()):
             return cls({_given(config, own, is_folder): ()})
+        check_trainable(folders[0].identity().settings["space"])
         runs, found = [_ended(each, config) for each in folders], dict[Architecture, list[int]]()
         for run in (run for run in runs if run.genotype):
             genotype = parse_genotype(str(run.genotype), run.space, run.choices[0].options)
@@ -63,6 +64,7 @@ def _given(config: TrainConfig, own: list[str], is_folder: bool) -> Architecture
                 "search or, in a comparison, one of the folders inside it."
             ) from None
         raise
+    check_trainable(genotype.space)
     if config.derivation:
         raise UserError("derivation chooses among a search's cells; drop it.")
     return genotype

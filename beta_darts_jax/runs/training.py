@@ -36,7 +36,8 @@ def training_driver(plan: TrainingPlan) -> contextlib.AbstractContextManager[Dri
     network = build_network(
         plan.genotype, sets.train.classes, settings, operations=config.operations, **execution
     )
-    names = "epochs", "batch_size", "schedule", "nesterov", "cutout", "color_jitter"
+    names = ["epochs", "batch_size", "cutout", "color_jitter"]
+    names += ["optimizer", "schedule", "nesterov", "decay_norms"]
     program = TrainingProgram(
         network,
         (len(sets.train), len(sets.scored)),
@@ -44,7 +45,9 @@ def training_driver(plan: TrainingPlan) -> contextlib.AbstractContextManager[Dri
         sets.preprocessing,
         is_streamed=not sets.in_memory,
         drops_paths=bool(config.drop_path),
-        **{name: settings[name] for name in names},
+        drops_features=bool(config.dropout),
+        averages=bool(config.weight_averaging),
+        **{name: getattr(config, name) for name in names},
     )
     if sets.in_memory:
         return driver_for(program, [(each.images, each.labels) for each in sets.in_memory], config)

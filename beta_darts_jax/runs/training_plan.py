@@ -5,6 +5,8 @@ import hashlib
 from typing import Any
 
 from beta_darts_jax.config.functions import name_of
+from beta_darts_jax.config.shared import is_imagenet
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.config.train import TrainConfig
 from beta_darts_jax.data.sources import must_stream
 from beta_darts_jax.data.training_sets import TrainingSets
@@ -38,14 +40,20 @@ class TrainingPlan:
         data = config.data or origin.data
         data_dir = config.data_dir or (origin.data_dir if data == origin.data else None)
         first = next(iter(origin.search_seeds))
-        is_large = must_stream(data) or data.startswith("tfds:imagenet2012")
         config = dataclasses.replace(config, data=data, data_dir=data_dir)
-        config = config.with_recipe(first.space, is_large)
+        config = config.with_recipe(first.space, must_stream(data) or is_imagenet(data))
+        scale = next(each for each in first.scales.values() if each.stem == config.stem)
+        config = config.with_network(
+            first.space, scale.channels, scale.layers, len(first.operations)
+        )
 
         cropping = config.image_size, bool(config.resized_crop)
-        sets = TrainingSets.open(data, data_dir, *cropping, config.holdout)
-        scale = next(each for each in first.scales.values() if each.stem == config.stem)
-        config = config.with_sizes(scale.channels, scale.layers, sets.shape[0], len(sets.train))
+        smallest_side = SPACES[first.space].smallest_side
+        sets = TrainingSets.open(data, data_dir, *cropping, config.holdout, smallest_side)
+        # Only the sets that are known to be photos are mirrored.
+        config = config.with_images(sets.shape[0], len(sets.train), sets.preprocessing.flip)
+        if config.auto_augment:
+            sets = sets.with_auto_augment()
         return [cls._of(config, genotype, origin, sets) for genotype in origin.search_seeds]
 
     @classmethod
@@ -70,7 +78,7 @@ class TrainingPlan:
     def scale(self) -> Scale:
         channels, layers, stem = map(self.identity.settings.get, ("channels", "layers", "stem"))
         sizes: Any = channels, layers, self.sets.train.classes, *self.sets.shape[::2], stem
-        return Scale(*sizes)
+        return Scale(*sizes, bool(self.config.squeeze_excite))
 
     def to_train(self) -> list[int]:
         return [seed for seed in self.config.seeds if not self.folder.run(seed).has_result]

@@ -18,6 +18,7 @@ from beta_darts_jax.spaces import NETWORKS, Network
 from beta_darts_jax.training.step import infer
 
 _BATCH = 64
+_OPTIONAL = "mixed_precision", "squeeze_excite", "micro_batch_size"
 
 
 def build_network(
@@ -28,7 +29,7 @@ def build_network(
         classes=classes,
         genotype=genotype,
         auxiliary_head=settings["auxiliary_weight"] > 0,
-        mixed_precision=settings.get("mixed_precision", False),
+        **{name: settings[name] for name in _OPTIONAL if name in settings},
         **{name: settings[name] for name in ("channels", "layers", "stem")},
         **execution,
     )
@@ -36,7 +37,7 @@ def build_network(
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Model:
-    """The last epoch's weights and running statistics, with what turns images into their input."""
+    """The weights and running statistics that were scored, and how to prepare their input."""
 
     network: Network
     variables: dict[str, Any] = dataclasses.field(repr=False)
@@ -74,4 +75,4 @@ class Model:
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _logits(network: Network, preprocessing: Preprocessing, variables: Any, images: Any) -> Any:
     pixels = normalize(images, preprocessing)
-    return infer(network, variables["params"], variables["batch_stats"], pixels)
+    return infer(network, variables, pixels)

@@ -10,13 +10,14 @@ import numpy as np
 import optax
 from flax.traverse_util import flatten_dict
 
-from beta_darts_jax.config.train import Schedule, TrainConfig
+from beta_darts_jax.config.train import Optimizer, Schedule, TrainConfig
 from beta_darts_jax.data.batches import crop_and_flip, key_for, normalize, reshuffled, slice_batch
 from beta_darts_jax.data.distortions import cut_out, jitter_colors
 from beta_darts_jax.data.image_set import Preprocessing
 from beta_darts_jax.records.results import Status, has_blown_up
 from beta_darts_jax.records.trainings import TrainedRun, TrainingEpoch
 from beta_darts_jax.spaces.network import Drops, Network
+from beta_darts_jax.training.optimizers import averaged, descent, regularized
 from beta_darts_jax.training.schedules import rate_share
 from beta_darts_jax.training.step import (
     Batch,
@@ -25,7 +26,6 @@ from beta_darts_jax.training.step import (
     infer,
     init_training,
     score,
-    sgd,
     train_step,
 )
 
@@ -42,6 +42,8 @@ class Numbers(NamedTuple):
     label_smoothing: Any
     auxiliary_weight: Any
     drop_path: Any
+    dropout: Any = 0.0
+    weight_averaging: Any = 0.0
 
     @classmethod
     def of(cls, config: TrainConfig, seed: int) -> "Numbers":
@@ -57,6 +59,13 @@ class ProgramState(NamedTuple):
     """The numbers of `TrainingEpoch`, with an entry for every epoch."""
     scores: Scores
     """Sums over the scored images so far."""
+    average: dict[str, Any] | None
+    """Of the weights and running statistics, if one is kept."""
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """Those to score and to save."""
+        return self.average or self.training.variables
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,6 +88,10 @@ class TrainingProgram:
     drops_paths: bool
     cutout: int
     color_jitter: float
+    optimizer: Optimizer = "sgd"
+    decay_norms: bool = True
+    drops_features: bool = False
+    averages: bool = False
 
     @property
     def total_steps(self) -> int:
@@ -90,11 +103,13 @@ class TrainingProgram:
     def init(self, numbers: Numbers, data: Any) -> ProgramState:
         optimizer, key = self._optimizer(numbers, 0.0), key_for(numbers.seed, "init")
         names = (field.name for field in dataclasses.fields(TrainingEpoch)[1:])
+        training = init_training(self.network, optimizer, key, self.image_shape)
         return ProgramState(
-            init_training(self.network, optimizer, key, self.image_shape),
+            training,
             jnp.arange(1 if self.is_streamed else self.counts[0]),
             {name: jnp.zeros(self.epochs) for name in names},
-            Scores(jnp.zeros(()), jnp.zeros((), int), jnp.zeros((), int)),
+            Scores.zeros(),
+            training.variables if self.averages else None,
         )
 
     def step(
@@ -120,8 +135,7 @@ class TrainingProgram:
         if status != Status.FINISHED:
             return TrainedRun(seed, status, history)
         loss, top1, top5 = (total.item() / self.counts[1] for total in state.scores)
-        weights, batch_stats, _ = state.training
-        variables = flatten_dict({"params": weights, "batch_stats": batch_stats}, sep="/")
+        variables = flatten_dict(state.variables, sep="/")
         top5_percent = 100 * top5 if self.network.classes > 5 else None
         return TrainedRun(seed, status, history, 100 * top1, top5_percent, loss, variables)
 
@@ -134,7 +148,8 @@ class TrainingProgram:
         return self.epochs * self._steps_per_epoch
 
     def _optimizer(self, numbers: Numbers, rate: Any) -> optax.GradientTransformation:
-        return sgd(rate, numbers.momentum, self.nesterov, numbers.weight_decay, numbers.clip_norm)
+        plain = descent(self.optimizer, rate, numbers.momentum, self.nesterov)
+        return regularized(plain, numbers.clip_norm, numbers.weight_decay, self.decay_norms)
 
     def _train(
         self, state: ProgramState, index: jax.Array, numbers: Numbers, data: Any
@@ -145,14 +160,19 @@ class TrainingProgram:
             data = slice_batch(order, position, self.batch_size, *data[0])
         batch = self._augment(key_for(numbers.seed, "step", index), data)
 
-        share = rate_share(self.schedule, epoch, self.epochs, numbers.warmup_epochs)
+        within = position / self._steps_per_epoch
+        share = rate_share(self.schedule, epoch, self.epochs, numbers.warmup_epochs, within)
         rate, key = numbers.learning_rate * share, key_for(numbers.seed, "noise", index)
-        drops = Drops(key, numbers.drop_path, progress=epoch / self.epochs)
+        paths = numbers.drop_path if self.drops_paths else None
+        features = numbers.dropout if self.drops_features else None
         training, scores, norm = train_step(
             *(self.network, self._optimizer(numbers, rate), state.training, batch),
-            drops if self.drops_paths else None,
+            Drops(key, paths, features, epoch / self.epochs),
             numbers.auxiliary_weight,
             numbers.label_smoothing,
+        )
+        average = state.average and averaged(
+            state.average, training.variables, numbers.weight_averaging, index
         )
 
         gains = {
@@ -164,7 +184,7 @@ class TrainingProgram:
         metrics["learning_rate"] = state.metrics["learning_rate"].at[epoch].set(rate)
         blown_up = has_blown_up(metrics["train_loss"][epoch], self.network.classes)
         is_sound = jnp.isfinite(scores.cross_entropy + norm) & ~blown_up
-        return ProgramState(training, order, metrics, state.scores), is_sound
+        return ProgramState(training, order, metrics, state.scores, average), is_sound
 
     def _augment(self, key: jax.Array, batch: Batch) -> Batch:
         crop_key, color_key, cutout_key = jax.random.split(key, 3)
@@ -174,15 +194,14 @@ class TrainingProgram:
         images = normalize(images, self.preprocessing)
         if self.cutout:
             images = cut_out(cutout_key, images, self.cutout)
-        # Padding copies a real image. Any other could overflow under the statistics of a few.
-        return jnp.where(batch[1][:, None, None, None] < 0, images[:1], images), batch[1]
+        return images, batch[1]
 
     def _score(
         self, state: ProgramState, position: jax.Array, data: Any
     ) -> tuple[ProgramState, jax.Array]:
         if not self.is_streamed:
             data = slice_batch(jnp.arange(self.counts[1]), position, self.batch_size, *data[1])
-        (images, labels), (weights, batch_stats, _) = data, state.training
-        logits = infer(self.network, weights, batch_stats, normalize(images, self.preprocessing))
+        images, labels = data
+        logits = infer(self.network, state.variables, normalize(images, self.preprocessing))
         scores = optax.tree.add(state.scores, score(logits, labels))
         return state._replace(scores=scores), jnp.isfinite(scores.cross_entropy)

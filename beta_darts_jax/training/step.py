@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
+from beta_darts_jax.layers.accumulation import accumulate
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.spaces.network import Drops, Network
 
@@ -20,6 +21,10 @@ class TrainState(NamedTuple):
     batch_stats: chex.ArrayTree
     optimizer: optax.OptState
 
+    @property
+    def variables(self) -> dict[str, Any]:
+        return {"params": self.weights, "batch_stats": self.batch_stats}
+
 
 class Scores(NamedTuple):
     """Sums over a batch's images, for the main head."""
@@ -28,16 +33,9 @@ class Scores(NamedTuple):
     top1: jax.Array
     top5: jax.Array
 
-
-def sgd(
-    learning_rate: Any, momentum: Any, nesterov: bool, weight_decay: Any, clip_norm: Any
-) -> optax.GradientTransformation:
-    """Clipping, unless `clip_norm` is 0; L2 on every weight; then momentum."""
-    return optax.chain(
-        optax.clip_by_global_norm(jnp.where(clip_norm > 0, clip_norm, jnp.inf)),
-        optax.add_decayed_weights(weight_decay),
-        optax.sgd(learning_rate, momentum, nesterov),
-    )
+    @classmethod
+    def zeros(cls) -> "Scores":
+        return cls(jnp.zeros(()), jnp.zeros((), int), jnp.zeros((), int))
 
 
 def init_training(
@@ -64,27 +62,40 @@ def train_step(
     label_smoothing: ArrayLike = 0.0,
 ) -> tuple[TrainState, Scores, jax.Array]:
     """Also returns the batch's scores, and the gradient's norm before clipping."""
-    images, labels = batch
-    mode = Mode(True, (labels >= 0).astype(float))
-    targets = optax.smooth_labels(jax.nn.one_hot(labels, network.classes), label_smoothing)
 
-    def loss(weights: optax.Params) -> tuple[jax.Array, Any]:
-        variables = {"params": weights, "batch_stats": state.batch_stats}
+    def loss(weights: optax.Params, batch_stats: Any, part: Batch, drops: Drops | None) -> Any:
+        images, labels = part
+        # Padding copies a real image. Any other could overflow under the statistics of a few.
+        images = jnp.where(labels[:, None, None, None] < 0, images[:1], images)
+        mode = Mode(True, (labels >= 0).astype(float))
+        targets = optax.smooth_labels(jax.nn.one_hot(labels, network.classes), label_smoothing)
+        variables = {"params": weights, "batch_stats": batch_stats}
         logits, updated = network.apply(variables, images, mode, drops, mutable="batch_stats")
         losses = optax.softmax_cross_entropy(logits.main, targets)
         if logits.auxiliary is not None:
             losses += auxiliary_weight * optax.softmax_cross_entropy(logits.auxiliary, targets)
-        return (losses * mode.shares).sum(), (logits.main, updated["batch_stats"])
+        return (losses * mode.shares).sum(), (updated["batch_stats"], score(logits.main, labels))
 
-    gradient, (logits, batch_stats) = jax.grad(loss, has_aux=True)(state.weights)
+    def take_part(carry: Any, part: Batch) -> tuple[Any, optax.Updates]:
+        (number, batch_stats, totals), own = carry, drops
+        if drops and network.micro_batch_size:
+            own = drops._replace(key=jax.random.fold_in(drops.key, number))
+        gradient, (batch_stats, scores) = jax.grad(loss, has_aux=True)(
+            state.weights, batch_stats, part, own
+        )
+        return (number + 1, batch_stats, optax.tree.add(totals, scores)), gradient
+
+    start = jnp.zeros((), int), state.batch_stats, Scores.zeros()
+    (_, batch_stats, scores), gradient = accumulate(
+        take_part, start, batch, network.micro_batch_size
+    )
     updates, optimizer_state = optimizer.update(gradient, state.optimizer, state.weights)
     state = TrainState(optax.apply_updates(state.weights, updates), batch_stats, optimizer_state)
-    return state, score(logits, labels), optax.tree.norm(gradient)
+    return state, scores, optax.tree.norm(gradient)
 
 
-def infer(network: Network, weights: Any, batch_stats: Any, images: jax.Array) -> jax.Array:
+def infer(network: Network, variables: Any, images: jax.Array) -> jax.Array:
     """Logits with the running statistics, so that each image stands alone."""
-    variables = {"params": weights, "batch_stats": batch_stats}
     logits: Any = network.apply(variables, images, Mode(False, jnp.ones(len(images))))
     return logits.main
 

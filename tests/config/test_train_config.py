@@ -7,9 +7,10 @@ NAMES = (
 )
 
 
-def resolve(space="darts", is_large=False, images=50_000, **settings):
+def resolve(space="darts", is_large=False, images=50_000, are_photos=True, **settings):
     config = TrainConfig(architecture="", **settings).with_recipe(space, is_large)
-    return config.with_sizes(36, 20, config.image_size or 32, images)
+    config = config.with_network(space, 36, 20, 21)
+    return config.with_images(config.image_size or 32, images, are_photos)
 
 
 @pytest.mark.parametrize(
@@ -21,11 +22,41 @@ def resolve(space="darts", is_large=False, images=50_000, **settings):
         ({"is_large": True, "images": 128}, (250, 128, 0.0625, 0, 3e-5, 0, 0.4, 0)),
         ({"space": "nasbench201"}, (200, 256, 0.1, 0, 5e-4, 0, 0, 0)),
         ({"space": "nasbench201", "recipe": "cifar"}, (600, 96, 0.025, 0, 3e-4, 0, 0, 16)),
+        ({"space": "mobilenet"}, (350, 256, 0.016, 5, 1e-5, 0.2, 0, 0)),
+        (
+            {"space": "mobilenet", "batch_size": 64, "epochs": 140},
+            (140, 64, 0.004, 2, 1e-5, 0.2, 0, 0),
+        ),
+        ({"space": "mobilenet", "recipe": "cifar"}, (600, 96, 0.025, 0, 3e-4, 0.2, 0, 16)),
         ({"drop_path": 0, "cutout": 0, "epochs": 3}, (3, 96, 0.025, 0, 3e-4, 0, 0.4, 0)),
     ],
 )
 def test_recipes(settings, expected):
     assert tuple(map(resolve(**settings).settings().get, NAMES.split())) == expected
+
+
+def test_only_mobilenets_recipe_has_its_parts():
+    parts = {"optimizer": "rmsprop", "decay_norms": False, "weight_averaging": 0.9999}
+    parts |= {"auto_augment": True, "dropout": 0.2, "squeeze_excite": True, "micro_batch_size": 64}
+    assert resolve("mobilenet").settings().items() >= parts.items()
+    for other in (resolve(), resolve(is_large=True), resolve("nasbench201")):
+        assert not other.settings().keys() & parts.keys()
+    borrowed = resolve(recipe="mobilenet").settings().keys() & parts.keys()
+    assert borrowed == {"optimizer", "decay_norms", "weight_averaging", "auto_augment"}
+
+
+def test_mobilenets_recipe_follows_the_images():
+    small, large = resolve("mobilenet"), resolve("mobilenet", True, are_photos=False)
+    assert (small.image_size, small.resized_crop, small.layers) == (32, False, 21)
+    assert (large.image_size, large.resized_crop, large.auto_augment) == (224, True, False)
+    assert resolve("mobilenet", are_photos=False, auto_augment=True).auto_augment
+    assert resolve("mobilenet", image_size=33, channels=5).image_size == 33
+
+
+def test_parts_as_large_as_the_batch_are_no_parts():
+    assert resolve(micro_batch_size=96).settings() == resolve().settings()
+    assert resolve(micro_batch_size=48).settings()["micro_batch_size"] == 48
+    assert resolve("mobilenet", images=60).micro_batch_size == 0
 
 
 def test_naming_a_default_or_how_to_run_is_the_same_training():
@@ -40,6 +71,12 @@ def test_naming_a_default_or_how_to_run_is_the_same_training():
         ({"drop_path": 1}, "below 1"),
         ({"image_size": 30}, "multiple of 4"),
         ({"space": "nasbench201", "drop_path": 0.1}, "no such part"),
+        ({"squeeze_excite": True}, "no such part"),
+        ({"space": "mobilenet", "auxiliary_weight": 0.4}, "no such part"),
+        ({"space": "mobilenet", "layers": 4}, "takes that from the genotype"),
+        ({"space": "mobilenet", "image_size": 28}, "32 or more"),
+        ({"space": "nasbench1shot1"}, "for search and look-up"),
+        ({"space": "nasbench1shot1-2", "recipe": "cifar"}, "for search and look-up"),
         ({"is_large": True, "channels": 5}, "even"),
         ({"epochs": 3, "warmup_epochs": 3}, "leaves none"),
         ({"cutout": 33}, "side of 32"),

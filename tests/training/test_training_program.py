@@ -23,11 +23,11 @@ class Linear(Network):
     """Two heads. The rate of drop path is a term of the first, so that it can be seen."""
 
     @nn.compact
-    def __call__(self, images, mode, drop_path=None):
+    def __call__(self, images, mode, drops=None):
         kernels = self.param("kernels", nn.initializers.normal(1.0), (2, 3, CLASSES), float)
         self.variable("batch_stats", "unused", jnp.zeros, 1)
         main, auxiliary = images[None, :, 0, 0] @ kernels
-        return Logits(main * (1 + drop_path.rate) if drop_path else main, auxiliary)
+        return Logits(main * (1 + drops.paths * drops.progress) if drops else main, auxiliary)
 
 
 @pytest.mark.parametrize(("nesterov", "clip"), [(False, 0.6), (True, 0.0)])
