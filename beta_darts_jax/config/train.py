@@ -169,13 +169,12 @@ class TrainConfig(RunConfig):
                 raise UserError(f"{name} is {value}, but {space} {cause}; drop it.")
         defaults = RECIPES[recipe] | (_ON_LARGE_IMAGES.get(recipe, {}) if data_is_large else {})
         defaults["micro_batch_size"] = SPACES[space].defaults.get("micro_batch_size", 0)
-        return TrainConfig(**defaults | lacking | self._given() | {"recipe": recipe})
+        return TrainConfig(**self._given(recipe=recipe, **defaults | lacking))
 
     def with_network(self, space: str, channels: int, layers: int, depth: int) -> "TrainConfig":
         """After `with_recipe`: fills in the published network's sizes, or the genotype's depth."""
         lacking = _LACKING[space]
-        sizes = {"channels": channels, "layers": depth if "layers" in lacking else layers}
-        full = sizes | self._given()
+        full = self._given(channels=channels, layers=depth if "layers" in lacking else layers)
         if self.stem == "imagenet" and "stem" not in lacking and full["channels"] % 2:
             raise UserError(
                 f"channels is {full['channels']}; ImageNet's stem needs an even number."
@@ -188,8 +187,8 @@ class TrainConfig(RunConfig):
         Args:
             are_photos: Whether they are known to keep their labels when turned or recoloured.
         """
-        full = {"image_size": side, "auto_augment": are_photos} | self._given()
-        full.setdefault("cutout", side // 2 * (self.recipe == "cifar"))
+        cutout = side // 2 * (self.recipe == "cifar")
+        full = self._given(image_size=side, cutout=cutout, auto_augment=are_photos)
         batch = full["batch_size"] = min(full["batch_size"], count)
         if full["micro_batch_size"] >= batch:
             full["micro_batch_size"] = 0
@@ -210,8 +209,8 @@ class TrainConfig(RunConfig):
         ignored = "architecture", "derivation", "data", "recipe", *EXECUTION
         return self._settings(ignored, _OFF | {"operations": (), "mixed_precision": False})
 
-    def _given(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+    def _given(self, **defaults: Any) -> dict[str, Any]:
+        return defaults | {name: value for name, value in vars(self).items() if value is not None}
 
 
 def _warmup_epochs(recipe: str, epochs: int, batch: int) -> int:

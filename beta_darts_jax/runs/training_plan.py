@@ -78,7 +78,7 @@ class TrainingPlan:
     def scale(self) -> Scale:
         channels, layers, stem = map(self.identity.settings.get, ("channels", "layers", "stem"))
         sizes: Any = channels, layers, self.sets.train.classes, *self.sets.shape[::2], stem
-        return Scale(*sizes, bool(self.config.squeeze_excite))
+        return dataclasses.replace(Scale(*sizes), squeeze_excite=bool(self.config.squeeze_excite))
 
     def to_train(self) -> list[int]:
         return [seed for seed in self.config.seeds if not self.folder.run(seed).has_result]
