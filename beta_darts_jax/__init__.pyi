@@ -39,6 +39,8 @@ from .reports.results import lookup as lookup
 from .reports.training import TrainingResult as TrainingResult
 from .runs.training import load_model as load_model
 from .spaces.darts import Darts as Darts
+from .spaces.mobilenet import MobileNet as MobileNet
+from .spaces.nasbench1shot1 import NasBench1Shot1 as NasBench1Shot1
 from .spaces.nasbench201 import NasBench201 as NasBench201
 from .training.model import Model as Model
 

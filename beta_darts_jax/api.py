@@ -10,7 +10,7 @@ from typing import Any
 from beta_darts_jax.config.compare import CompareConfig
 from beta_darts_jax.config.search import SearchConfig
 from beta_darts_jax.config.train import TrainConfig
-from beta_darts_jax.data.sources import load_images
+from beta_darts_jax.data.search_sets import SearchSet
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.progress import note
 from beta_darts_jax.records.comparisons import Listed, Listing
@@ -33,7 +33,7 @@ def search(config: SearchConfig | None = None, /, **changes: Any) -> SearchResul
         UserError: For a bad setting, function or file, or a folder that holds another search.
     """
     config = dataclasses.replace(config or SearchConfig(), **changes)
-    plan = Plan.of(config, load_images(config.data, config.data_dir, image_size=config.image_size))
+    plan = Plan.of(config)
     data, runs = plan.identity.describe_data(), plan.runs.values()
     if not plan.is_done or not all(run.has_figures for run in runs):
         with _writing([plan]):
@@ -60,12 +60,11 @@ def compare(config: SearchConfig | None = None, /, **changes: Any) -> Comparison
         {name: value for name, value in vars(config).items() if name != "method"} if config else {}
     )
     grid = CompareConfig(**given | changes)
-    root, load, plans, entries = grid.out or DEFAULT_ROOT, functools.cache(load_images), [], []
+    root, load, plans, entries = grid.out or DEFAULT_ROOT, functools.cache(SearchSet.open), [], []
     if root.exists() and not root.is_dir():
         raise UserError(f"{root} is a file; give a folder as --out.")
     for variant in grid.variants():
-        own = variant.config
-        plan = Plan.of(own, load(own.data, own.data_dir, image_size=own.image_size), root)
+        plan = Plan.of(variant.config, root, load)
         partners = variant.baseline, variant.control
         entries.append(Listed(variant.label, plan.folder.path.name, plan.projection, *partners))
         plans.append(plan)

@@ -17,15 +17,17 @@ def dominant_eigenvalue(
 ) -> jax.Array:
     """The largest signed eigenvalue for the cross-entropy at softmax(α), with batch statistics.
 
-    The dense matrix costs one Hessian-vector product for each entry of α.
+    The dense matrix costs one Hessian-vector product for each entry of α. Of a batch that is
+    taken in parts, only the first counts.
     """
+    images, labels = (jnp.asarray(each)[: supernet.micro_batch_size or None] for each in batch)
     smooth = supernet.clone(form=twice_differentiable(supernet.form))
     run = supernet_pass(smooth, "none", differentiable=True)
     flat, unravel = ravel_pytree(state.alpha)
 
     def loss(flat: jax.Array) -> jax.Array:
         mixture = softmax_mixture(unravel(flat))._replace(auxiliary_skip=auxiliary_skip)
-        return run(state.weights, mixture, state.batch_stats, batch).cross_entropy
+        return run(state.weights, mixture, state.batch_stats, (images, labels)).cross_entropy
 
     _, times_hessian = jax.vjp(jax.grad(loss), flat)
     (hessian,) = jax.lax.map(times_hessian, jnp.eye(len(flat)))

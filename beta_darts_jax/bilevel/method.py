@@ -50,6 +50,7 @@ class Numbers(NamedTuple):
     clip_norm: Any
     clip_mixture: Any
     alpha_lr: Any
+    alpha_momentum: Any
     alpha_decay: Any
     decouple_alpha_decay: Any
     temperature_start: Any
@@ -88,28 +89,36 @@ class Method:
     epochs: int
     frozen_epochs: int
     schedule_lead: int
+    schedules_each_step: bool
     regularizer: Any
     weight_loss: Any
     relaxation: Any
     perturbation: Any
     hypergradient: Any
     first_update: Any
+    regularized: Any
+    nesterov: Any
+    label_smoothing: Any
+    alpha_every: Any
 
     @classmethod
     def of(cls, config: SearchConfig, supernet: Supernet) -> "Method":
         """That of a resolved config whose functions are loaded."""
         epochs = config.epochs or 1
         frozen = min(math.floor((config.frozen_share or 0) * epochs + 1e-9), epochs - 1)
-        slots = (getattr(config, field.name) for field in dataclasses.fields(cls)[4:])
-        return cls(supernet, epochs, frozen, SPACES[config.space].schedule_lead, *slots)
+        slots = (getattr(config, field.name) for field in dataclasses.fields(cls)[5:])
+        space = SPACES[config.space]
+        return cls(supernet, epochs, frozen, space.schedule_lead, space.schedules_each_step, *slots)
 
-    def schedule(self, numbers: Numbers, epoch: jax.Array | int) -> Schedule:
-        """For an epoch counted from 0. The linear schedules stop one epoch short of their ends."""
+    def schedule(self, numbers: Numbers, epoch: jax.Array | int, part: Any = 0.0) -> Schedule:
+        """For an epoch counted from 0, of which `part` has passed. The linear schedules stop one
+        epoch short of their ends."""
 
         def linear(start: Any, end: Any, epochs: int = self.epochs) -> jax.Array:
             return start + (end - start) * epoch / epochs
 
-        cosine = (1 + jnp.cos(jnp.pi * (epoch + self.schedule_lead) / self.epochs)) / 2
+        passed = epoch + (part if self.schedules_each_step else self.schedule_lead)
+        cosine = (1 + jnp.cos(jnp.pi * passed / self.epochs)) / 2
         # GDAS alone reaches its last temperature.
         cooling = max(1, self.epochs - (self.relaxation == "hard-gumbel"))
         return Schedule(
@@ -129,8 +138,14 @@ class Method:
             numbers.weight_decay,
             numbers.clip_norm,
             numbers.clip_mixture,
+            self.nesterov,
         )
-        alpha = alpha_optimizer(numbers.alpha_lr, numbers.alpha_decay, numbers.decouple_alpha_decay)
+        alpha = alpha_optimizer(
+            numbers.alpha_lr,
+            numbers.alpha_decay,
+            numbers.decouple_alpha_decay,
+            numbers.alpha_momentum,
+        )
         relax, perturb = _RELAXATIONS.get(self.relaxation), _PERTURBATIONS.get(self.perturbation)
         slots = {
             "regularizer": _REGULARIZERS.get(self.regularizer, self.regularizer),
@@ -140,5 +155,7 @@ class Method:
             "weight_loss": self.weight_loss,
             "auxiliary_skip": now.auxiliary_skip if self.supernet.auxiliary_skip else 0.0,
             "weights_first": self.first_update == "weights",
+            "label_smoothing": self.label_smoothing,
+            "regularize_inputs": self.regularized == "all",
         }
         return bilevel_search(self.supernet, weights, alpha, **slots | replaced)

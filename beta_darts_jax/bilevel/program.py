@@ -24,6 +24,7 @@ from beta_darts_jax.data.batches import key_for
 from beta_darts_jax.data.sampling import Data, Sampler, Subsets
 from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status, has_blown_up
 from beta_darts_jax.spaces.passes import supernet_pass
+from beta_darts_jax.spaces.supernet import Supernet
 
 _DIAGNOSED = {"accuracy": "supernet_accuracy", "hessian": "hessian_eigenvalue"}
 
@@ -47,11 +48,15 @@ class SearchProgram:
     diagnostics: tuple[Diagnostic, ...] = ()
 
     @property
+    def supernet(self) -> Supernet:
+        return self.method.supernet
+
+    @property
     def total_steps(self) -> int:
         return self.method.epochs * self.sampler.steps_per_epoch
 
     def rematerialized(self) -> "SearchProgram":
-        method = dataclasses.replace(self.method, supernet=self.method.supernet.clone(remat=True))
+        method = dataclasses.replace(self.method, supernet=self.supernet.clone(remat=True))
         return dataclasses.replace(self, method=method)
 
     def init(self, numbers: Numbers, data: Data) -> ProgramState:
@@ -73,13 +78,14 @@ class SearchProgram:
         method, steps_per_epoch = self.method, self.sampler.steps_per_epoch
         epoch, position = jnp.divmod(index, steps_per_epoch)
         ends_epoch, is_last = position == steps_per_epoch - 1, index == self.total_steps - 1
-        now = method.schedule(numbers, epoch)
+        now = method.schedule(numbers, epoch, position / steps_per_epoch)
         trains_alpha = method.frozen_epochs == 0 or epoch >= method.frozen_epochs
+        is_alphas_turn = method.alpha_every == 1 or position % method.alpha_every == 0
 
-        subsets, train, valid = self.sampler.draw(state.subsets, numbers.seed, index, data[0])
+        subsets, train, valid = self.sampler.draw(state.subsets, numbers.seed, index, data)
         key = key_for(numbers.seed, "noise", index)
         search, info = method.search(numbers, now).step(
-            state.search, train, valid, now.strength, key, trains_alpha
+            state.search, train, valid, now.strength, key, trains_alpha & is_alphas_turn
         )
 
         updated = update_stopping(state.stopping, self._primary(search))
@@ -89,9 +95,11 @@ class SearchProgram:
 
         metrics = dict(state.metrics)
         train_share = (train[1] >= 0).sum() / self.sampler.split.weight_images
+        alpha_steps = math.ceil(steps_per_epoch / method.alpha_every)
         for name, value in info._asdict().items():
-            share = 1 / steps_per_epoch if "valid" in name else train_share
-            metrics[name] = metrics[name].at[epoch].add(share * value)
+            of_alpha = jnp.where(is_alphas_turn, value / alpha_steps, 0)
+            gain = of_alpha if "valid" in name else value * train_share
+            metrics[name] = metrics[name].at[epoch].add(gain)
         latest = {"weight_lr": now.weight_lr, "strength": now.strength, "determined": determined}
         if self.diagnostics:
             is_due = ((epoch + 1) % numbers.diagnose_every == 0) | is_last | (determined >= needed)
@@ -110,7 +118,7 @@ class SearchProgram:
 
     def summarize(self, state: ProgramState, steps: int, status: Status, seed: int) -> RunResult:
         """The history and outcome held in a state on the host."""
-        supernet, sound_steps = self.method.supernet, steps - (status == Status.DIVERGED)
+        supernet, sound_steps = self.supernet, steps - (status == Status.DIVERGED)
         history = []
         for epoch in range(sound_steps // self.sampler.steps_per_epoch):
             alpha = {name: log[epoch].tolist() for name, log in state.alphas.items()}
@@ -132,16 +140,16 @@ class SearchProgram:
 
     @property
     def _rows(self) -> int:
-        return sum(len(group.rows) for group in self.method.supernet.choices if group.primary)
+        return sum(len(group.rows) for group in self.supernet.choices if group.primary)
 
     def _primary(self, search: SearchState) -> Alpha:
-        return primary(search.alpha, self.method.supernet.choices)
+        return primary(search.alpha, self.supernet.choices)
 
     def _diagnose(
         self, ends_epoch: jax.Array, is_due: jax.Array, search: SearchState, subsets: Subsets,
         valid: Data, now: Schedule, numbers: Numbers, data: Data,
     ) -> dict[str, jax.Array]:  # fmt: skip
-        supernet = self.method.supernet
+        supernet = self.supernet
         mixture = softmax_mixture(search.alpha)._replace(auxiliary_skip=now.auxiliary_skip)
 
         def accuracy(batch: Data) -> jax.Array:

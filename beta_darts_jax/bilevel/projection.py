@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple
+import itertools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,16 +22,21 @@ from beta_darts_jax.spaces.passes import supernet_pass
 
 
 class Question(NamedTuple):
-    """Which `keep` of `candidates` stay, among the entries of α that `scope` marks."""
+    """Which `keep` of `candidates` stay, among the entries of α that `scope` marks.
+
+    Masks cover the primary groups, flattened and joined.
+    """
 
     name: str
     scope: np.ndarray
     candidates: dict[str, np.ndarray]
     keep: int
+    is_late: bool = False
+    """Whether it waits until every row has its option."""
 
 
 class ProjectionState(NamedTuple):
-    """The last four have a leading axis over the primary groups."""
+    """`order` and the last two have a leading axis over the tracks."""
 
     search: SearchState
     subsets: Subsets
@@ -50,7 +56,8 @@ class ProjectionState(NamedTuple):
 class ProjectionProgram:
     """Fixes each row's option and then each node's inputs, in a random order, tuning in between.
 
-    The primary groups have one shape, and each answers a question in every turn.
+    Primary groups that are all alike make a track each, and every track answers a question in
+    every turn. Otherwise there is one track.
     """
 
     search: SearchProgram
@@ -59,24 +66,24 @@ class ProjectionProgram:
     @property
     def total_steps(self) -> int:
         """The last one only decides."""
-        return (len(self._questions) - 1) * self._period + 1
+        return (len(self._tracks[0]) - 1) * self._period + 1
 
     def rematerialized(self) -> "ProjectionProgram":
         return dataclasses.replace(self, search=self.search.rematerialized())
 
     def init(self, numbers: Numbers, data: Data) -> ProjectionState:
         """With new optimisers. `inherit` supplies the trained supernet."""
-        fresh, groups = self.search.init(numbers, data), len(self._groups)
-        questions, candidates, rows, options = self._removals.shape
-        keys = (key_for(numbers.seed, "projection", group) for group in range(groups))
-        # Every row comes before every node.
-        places = [
-            jax.random.uniform(k, (questions,)) + (jnp.arange(questions) >= rows) for k in keys
-        ]
+        fresh, (tracks, questions, candidates, entries) = (
+            self.search.init(numbers, data),
+            self._removals.shape,
+        )
+        keys = (key_for(numbers.seed, "projection", track) for track in range(tracks))
+        is_late = np.array([question.is_late for question in self._tracks[0]])
+        places = [jax.random.uniform(key, (questions,)) + is_late for key in keys]
         return ProjectionState(
             *(fresh.search, fresh.subsets, jnp.int32(0), jnp.argsort(jnp.stack(places))),
-            jnp.ones((groups, rows, options), bool),
-            *(jnp.zeros((groups, questions, candidates), kind) for kind in (float, int)),
+            jnp.ones(entries, bool),
+            *(jnp.zeros((tracks, questions, candidates), kind) for kind in (float, int)),
         )
 
     def inherit(
@@ -93,10 +100,10 @@ class ProjectionProgram:
         now = method.schedule(numbers, state.last_epoch)._replace(weight_lr=numbers.weight_lr / 10)
         turn, position = jnp.divmod(index, self._period)
         decide = functools.partial(self._decide, turn, now.auxiliary_skip, data[0])
-        state = jax.lax.fori_loop(0, (position == 0) * len(self._groups), decide, state)
+        state = jax.lax.fori_loop(0, (position == 0) * len(self._tracks), decide, state)
 
         later = index + self.search.total_steps  # So as not to repeat the search's batches.
-        subsets, train, valid = sampler.draw(state.subsets, numbers.seed, later, data[0])
+        subsets, train, valid = sampler.draw(state.subsets, numbers.seed, later, data)
         tuning = method.search(
             numbers,
             now,
@@ -118,8 +125,8 @@ class ProjectionProgram:
     ) -> Projection:
         decisions = []
         for numbers in state.order.T[: (steps - 1) // self._period + 1]:
-            for place, (group, number) in enumerate(zip(self._groups, numbers, strict=True)):
-                name, _, candidates, keep = self._questions[number]
+            for place, number in enumerate(numbers):
+                name, _, candidates, keep, _ = self._tracks[place][number]
                 accuracies = dict(
                     zip(candidates, state.accuracies[place, number].tolist(), strict=False)
                 )
@@ -128,54 +135,79 @@ class ProjectionProgram:
                     for n, rank in zip(candidates, state.ranks[place, number], strict=False)
                     if rank < keep
                 ]
-                prefix = f"{group.name} " * (len(self._groups) > 1)
-                decisions.append(Decision(prefix + name, " and ".join(kept), accuracies))
+                decisions.append(Decision(name, " and ".join(kept), accuracies))
 
         alpha = jax.tree.map(np.zeros_like, state.search.alpha)
-        alpha |= {g.name: 50.0 * own for g, own in zip(self._groups, state.allowed, strict=True)}
-        genotype = self.search.method.supernet.derive(alpha) if status == Status.FINISHED else None
+        alpha |= self._by_group(50.0 * state.allowed)
+        genotype = self.search.supernet.derive(alpha) if status == Status.FINISHED else None
         return Projection(status, genotype, tuple(decisions))
 
     @property
     def _groups(self) -> list[ChoiceGroup]:
-        return [group for group in self.search.method.supernet.choices if group.primary]
+        return [group for group in self.search.supernet.choices if group.primary]
 
     @property
     def _period(self) -> int:
         return self.tuning_epochs * self.search.sampler.steps_per_epoch
 
     @functools.cached_property
-    def _questions(self) -> list[Question]:
-        group, supernet = self._groups[0], self.search.method.supernet
-        rows, columns = np.indices((len(group.rows), len(group.options)))
+    def _tracks(self) -> list[list[Question]]:
+        each = list(map(self._questions, self._groups))
+        are_alike = len({(group.rows, group.options) for group in self._groups}) == 1
+        return each if are_alike else [list(itertools.chain(*each))]
+
+    def _questions(self, group: ChoiceGroup) -> list[Question]:
+        supernet, prefix = self.search.supernet, f"{group.name} " * (len(self._groups) > 1)
+        entries = np.arange(sum(len(each.rows) * len(each.options) for each in self._groups))
+        own = self._by_group(entries)[group.name]
+        marking = functools.partial(np.isin, entries)
         options = {n: i for i, n in enumerate(group.options) if n not in supernet.never_derived}
         return [
             Question(
-                name,
-                rows == row,
-                {n: (rows == row) & (columns == i) for n, i in options.items()},
-                1,
+                prefix + name,
+                marking(row),
+                {n: marking(row[i]) for n, i in options.items()},
+                group.keeps,
             )
-            for row, name in enumerate(group.rows)
+            for name, row in zip(group.rows, own, strict=True)
         ] + [
-            Question(name, np.isin(rows, rivals), {group.rows[r]: rows == r for r in rivals}, 2)
-            for name, rivals in supernet.rival_rows.items()
+            Question(
+                prefix + name,
+                marking(own[list(rows)]),
+                {group.rows[r]: marking(own[r]) for r in rows},
+                2,
+                True,
+            )
+            for name, rows in supernet.rival_rows.items()
         ]
 
     @property
     def _removals(self) -> np.ndarray:
-        """[questions, candidates, rows, options]; a candidate that removes nothing is padding."""
-        masks = [list(question.candidates.values()) for question in self._questions]
+        """[tracks, questions, candidates, entries]; a candidate that removes nothing is padding."""
+        masks = [list(each.candidates.values()) for each in itertools.chain(*self._tracks)]
         most = max(map(len, masks))
-        return np.array([own + [np.zeros_like(own[0])] * (most - len(own)) for own in masks])
+        padded = [own + [np.zeros_like(own[0])] * (most - len(own)) for own in masks]
+        return np.array(np.split(np.array(padded), len(self._tracks)))
+
+    def _by_group(self, flat: Any) -> dict[str, Any]:
+        found, first = {}, 0
+        for group in self._groups:
+            size = len(group.rows) * len(group.options)
+            found[group.name] = flat[first : first + size].reshape(len(group.rows), -1)
+            first += size
+        return found
 
     def _mixture(self, alpha: Alpha, allowed: jax.Array) -> Mixture:
+        """In a row that has been decided, the options that are left have equal shares."""
+
+        def fixed(beta: jax.Array, own: jax.Array) -> jax.Array:
+            left = own.sum(1, keepdims=True)
+            return jnp.where(left == own.shape[1], beta, own / jnp.maximum(left, 1))
+
         beta = softmax_mixture(alpha).weights
-        fixed = {
-            group.name: jnp.where(own.all(1, keepdims=True), beta[group.name], own)
-            for group, own in zip(self._groups, allowed, strict=True)
-        }
-        return Mixture(beta | fixed)
+        return Mixture(
+            beta | {n: fixed(beta[n], own) for n, own in self._by_group(allowed).items()}
+        )
 
     def _decide(
         self, turn: jax.Array, auxiliary_skip: jax.Array, images: jax.Array, place: jax.Array,
@@ -184,13 +216,10 @@ class ProjectionProgram:
         """Keeps the candidates whose removal costs most accuracy or, among equals, most loss."""
         search, number = state.search, state.order[place, turn]
         beta = self._mixture(search.alpha, state.allowed).weights
-        run = supernet_pass(self.search.method.supernet, "none")
+        run = supernet_pass(self.search.supernet, "none")
 
         def without(removed: jax.Array) -> tuple[jax.Array, jax.Array]:
-            changed = {
-                group.name: jnp.where(removed & (place == index), 0, beta[group.name])
-                for index, group in enumerate(self._groups)
-            }
+            changed = {n: jnp.where(own, 0, beta[n]) for n, own in self._by_group(removed).items()}
 
             def measure(batch: Data) -> tuple[jax.Array, jax.Array]:
                 mixture = Mixture(beta | changed, auxiliary_skip)
@@ -199,15 +228,15 @@ class ProjectionProgram:
 
             return self.search.sampler.mean_over_pool(measure, state.subsets, images)
 
-        removals = jnp.asarray(self._removals)[number]
+        removals = jnp.asarray(self._removals)[place, number]
         accuracies, losses = jax.lax.map(without, removals)
         correct = jnp.round(accuracies * len(state.subsets.alpha_pool))
-        ranks = jnp.lexsort((-losses, correct, ~removals.any((1, 2)))).argsort()
-        _, scopes, _, keeps = zip(*self._questions, strict=True)
-        kept = removals.any(0, where=(ranks < jnp.array(keeps)[number])[:, None, None])
-        allowed = state.allowed[place] & (kept | ~jnp.array(scopes)[number])
+        ranks = jnp.lexsort((-losses, correct, ~removals.any(1))).argsort()
+        scopes = jnp.array([[each.scope for each in track] for track in self._tracks])
+        keeps = jnp.array([each.keep for each in self._tracks[0]])
+        kept = removals.any(0, where=(ranks < keeps[number])[:, None])
         return state._replace(
-            allowed=state.allowed.at[place].set(allowed),
+            allowed=state.allowed & (kept | ~scopes[place, number]),
             accuracies=state.accuracies.at[place, number].set(accuracies),
             ranks=state.ranks.at[place, number].set(ranks),
         )

@@ -14,7 +14,15 @@ from beta_darts_jax.bilevel.hypergradients import Hypergradient, Problem, first_
 from beta_darts_jax.bilevel.perturbations import Beta, Perturbation
 from beta_darts_jax.bilevel.regularizers import beta_decay
 from beta_darts_jax.bilevel.relaxations import Relaxation
-from beta_darts_jax.choices import Alpha, Path, Selection, init_alpha, primary, softmax_mixture
+from beta_darts_jax.choices import (
+    Alpha,
+    Mixture,
+    Path,
+    Selection,
+    init_alpha,
+    primary,
+    softmax_mixture,
+)
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.spaces.passes import Batch, Pass, WeightLoss, supernet_pass
@@ -60,6 +68,8 @@ def bilevel_search(
     weight_loss: WeightLoss | None = None,
     auxiliary_skip: ArrayLike = 0.0,
     weights_first: bool = False,
+    label_smoothing: float = 0.0,
+    regularize_inputs: bool = True,
 ) -> Search:
     """Returns `init` and `step`. A step updates α on `valid`, then w on `train` with the new α.
 
@@ -73,12 +83,19 @@ def bilevel_search(
         weight_loss: Takes the place of the cross-entropy for w.
         auxiliary_skip: The weight of one more skip connection on every edge of a mixture.
         weights_first: Update w, then α.
+        label_smoothing: In the cross-entropy for w.
+        regularize_inputs: Show the regulariser the rows that choose a node's inputs too.
     """
     if not supernet.auxiliary_skip and (isinstance(auxiliary_skip, jax.Array) or auxiliary_skip):
         raise UserError("An auxiliary skip needs a supernet made with auxiliary_skip=True.")
     weight_chain = optax.with_extra_args_support(weight_optimizer)
     alpha_chain = optax.with_extra_args_support(alpha_optimizer)
     groups = supernet.choices
+    of_operations = [group for group in groups if not group.chooses_inputs]
+    regularized = groups if regularize_inputs else of_operations
+    weight_pass = functools.partial(
+        supernet_pass, supernet, loss=weight_loss, label_smoothing=label_smoothing
+    )
 
     def init(key: jax.Array, images: ArrayLike) -> SearchState:
         weights, alpha, batch_stats = _init_variables(supernet, key, images)
@@ -88,9 +105,9 @@ def bilevel_search(
     def select(key: Any, alpha: Alpha) -> Selection:
         plain = softmax_mixture(alpha)
         selection = relaxation(key, primary(alpha, groups)) if relaxation else plain
-        if not isinstance(selection, Path):
-            selection = selection._replace(auxiliary_skip=auxiliary_skip)
-        return selection._replace(weights=plain.weights | selection.weights)
+        if isinstance(selection, Path):  # A node keeps several inputs, so they stay mixed.
+            return Path(plain.weights | primary(selection.weights, of_operations))
+        return Mixture(plain.weights | selection.weights, auxiliary_skip)
 
     def update_alpha(
         state: SearchState, train: Batch, valid: Batch, strength: ArrayLike, key: Any
@@ -99,19 +116,22 @@ def bilevel_search(
             selection = select(key, alpha)
             return selection.weights, selection
 
-        def run(batch: Batch, loss: WeightLoss | None, weights: Any, gradients: Any) -> Pass:
-            function = supernet_pass(supernet, gradients, loss)
-            return function(weights, selection, state.batch_stats, batch)
+        def run(batch: Batch, make: Any, weights: Any, gradients: Any) -> Pass:
+            return make(gradients)(weights, selection, state.batch_stats, batch)
 
         def look_ahead(gradient: optax.Updates, value: jax.Array) -> optax.Updates:
             arguments = gradient, state.weight_opt, state.weights
             return weight_chain.update(*arguments, value=value, look_ahead=True)[0]
 
         _, to_alpha, selection = jax.vjp(rows_of, state.alpha, has_aux=True)
-        levels = functools.partial(run, train, weight_loss), functools.partial(run, valid, None)
+        alpha_pass = functools.partial(supernet_pass, supernet)
+        levels = (
+            functools.partial(run, train, weight_pass),
+            functools.partial(run, valid, alpha_pass),
+        )
         result = hypergradient(Problem(*levels, look_ahead), state.weights)
         (gradient,) = to_alpha(result.selection_gradient)
-        penalty = jax.grad(lambda alpha: regularizer(primary(alpha, groups)))(state.alpha)
+        penalty = jax.grad(lambda alpha: regularizer(primary(alpha, regularized)))(state.alpha)
         gradient = optax.tree.add_scale(gradient, strength, penalty)
         updates, alpha_opt = alpha_chain.update(
             gradient, state.alpha_opt, state.alpha, value=result.objective
@@ -125,7 +145,7 @@ def bilevel_search(
             return selection._replace(weights=selection.weights | beta)
 
         def loss_and_gradient(beta: Beta) -> tuple[jax.Array, Beta]:
-            run = supernet_pass(supernet, "selection", weight_loss, training=False)
+            run = weight_pass("selection", training=False)
             result = run(state.weights, moved_to(beta), state.batch_stats, train)
             return result.objective, primary(result.selection_gradient, groups)
 
@@ -137,7 +157,7 @@ def bilevel_search(
 
     def update_weights(state: SearchState, train: Batch, keys: Any) -> tuple[SearchState, Any]:
         selection = perturb(keys[1], state, select(keys[0], state.alpha), train)
-        run = supernet_pass(supernet, "all", weight_loss)
+        run = weight_pass("all")
         result = run(state.weights, selection, state.batch_stats, train)
         mixture_gradient = () if isinstance(selection, Path) else result.selection_gradient
         updates, weight_opt = weight_chain.update(

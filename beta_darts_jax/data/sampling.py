@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from beta_darts_jax.data.batches import (
     augment,
+    crop_and_flip,
     draw_distinct,
     draw_subsets,
     key_for,
@@ -17,11 +18,13 @@ from beta_darts_jax.data.batches import (
     reshuffled,
     slice_batch,
 )
+from beta_darts_jax.data.distortions import change_brightness, change_saturation
 from beta_darts_jax.data.image_set import Preprocessing
 from beta_darts_jax.data.splits import ProxySplit
 
 Data = tuple[jax.Array, jax.Array]
 """Images and their labels."""
+_JITTER = (change_brightness, 32 / 255), (change_saturation, 0.5)
 
 
 class Subsets(NamedTuple):
@@ -55,9 +58,10 @@ class Sampler:
         return Subsets(*subsets, jnp.where(shuffle_labels, shuffled, labels))
 
     def draw(
-        self, subsets: Subsets, seed: jax.Array, index: jax.Array, images: jax.Array
+        self, subsets: Subsets, seed: jax.Array, index: jax.Array, data: Data
     ) -> tuple[Subsets, Data, Data]:
         """The subsets after step `index`, and its augmented batches for w and for α."""
+        images, _ = data
         subsets, train = self.weight_batch(subsets, seed, index, images)
         if self.walks_alpha_images:
             subsets, valid = self.walked_batch(subsets, seed, index, images)
@@ -104,6 +108,27 @@ class Sampler:
     ) -> Data:
         pixels, labels = slice_batch(order, position, self.batch_size, *data)
         return augment(key, pixels, self.preprocessing), labels
+
+
+class StreamedSampler(Sampler):
+    """Its data is one step's images, which the host has chosen and cropped: w's, then α's."""
+
+    def init(self, seed: jax.Array, labels: jax.Array, shuffle_labels: jax.Array) -> Subsets:
+        return Subsets(*jnp.zeros((3, 1), int))
+
+    def draw(
+        self, subsets: Subsets, seed: jax.Array, index: jax.Array, data: Data
+    ) -> tuple[Subsets, Data, Data]:
+        """As in ProxylessNAS, only w's images are augmented."""
+        size = min(self.batch_size, self.split.weight_images)
+        (images, others), labels = (jnp.split(each, [size]) for each in data)
+        *color_keys, flip_key = _keys(seed, index)
+        images = crop_and_flip(flip_key, images, self.preprocessing) / 255
+        for key, (change, strength) in zip(color_keys, _JITTER, strict=True):
+            factors = jax.random.uniform(key, (size, 1, 1, 1), float, 1 - strength, 1 + strength)
+            images = change(factors, images)
+        train = normalize(255 * images, self.preprocessing), labels[0]
+        return subsets, train, (normalize(others, self.preprocessing), labels[1])
 
 
 def _keys(seed: jax.Array, count: jax.Array) -> jax.Array:

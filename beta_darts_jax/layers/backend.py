@@ -51,7 +51,8 @@ def update_if(is_due: jax.Array, update: Callable[[], State], state: State) -> S
     return jax.tree.map(lambda new, old: jnp.where(is_due, new, old), update(), state)
 
 
-def with_run_batching(function: Function) -> Function:
+def with_run_batching(function: Function, in_turn: bool = False) -> Function:
     """Gives `function` this backend's rule for `jax.vmap`. Its results do not change."""
     function = cast(Function, jax.jit(function))  # The rule calls it again; trace it only once.
-    return jax.custom_batching.sequential_vmap(function) if runs_take_turns() else function
+    in_turn = in_turn or runs_take_turns()
+    return jax.custom_batching.sequential_vmap(function) if in_turn else function

@@ -1,12 +1,15 @@
 """A search that has been checked and can start. It needs JAX only to try a user's functions."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from beta_darts_jax.config.search import SearchConfig
-from beta_darts_jax.data.image_set import ImageSet
+from beta_darts_jax.config.spaces import SPACES
+from beta_darts_jax.data.search_sets import SearchSet
 from beta_darts_jax.data.splits import ProxySplit, proxy_split
+from beta_darts_jax.errors import UserError
 from beta_darts_jax.records.folders import Identity, RunFolder, SearchFolder
 from beta_darts_jax.records.results import RunResult, Status
 
@@ -19,23 +22,33 @@ class Plan:
     """Resolved, with its functions loaded."""
     label: str
     """Of the search, whatever derivation follows it."""
-    images: ImageSet
+    images: SearchSet
     split: ProxySplit
     identity: Identity
     folder: SearchFolder
 
     @classmethod
-    def of(cls, config: SearchConfig, images: ImageSet, root: Path = DEFAULT_ROOT) -> "Plan":
+    def of(
+        cls,
+        config: SearchConfig,
+        root: Path = DEFAULT_ROOT,
+        open_images: Callable[..., SearchSet] = SearchSet.open,
+    ) -> "Plan":
         """Raises for every mistake that can be known beforehand, and writes nothing."""
         label = dataclasses.replace(config, derivation="argmax").label()
+        space = SPACES[config.space]
+        sides = config.image_size, space.streamed_side, space.smallest_side
+        images = open_images(config.data, config.data_dir, *sides)
         config = config.resolved(images.fraction, images.chance_loss, images.classes)
+        if not images.in_memory:
+            _check_streamable(config)
         split = proxy_split(
             images, config.data_fraction or images.fraction, config.weight_share or 1
         )
         if config.has_functions:
             from beta_darts_jax.bilevel.probes import with_probed_functions
 
-            config = with_probed_functions(config, images.classes, images.images.shape[1:])
+            config = with_probed_functions(config, images.classes, images.shape)
         identity = Identity(config.settings(), _data_record(images, split))
         folder = SearchFolder(config.out or root / f"{config.space}-{identity.digest()}")
         folder.check(identity)
@@ -72,11 +85,24 @@ class Plan:
         return tuple(run.read(self.projection) for run in self.runs.values())
 
 
-def _data_record(images: ImageSet, split: ProxySplit) -> dict[str, Any]:
+def _check_streamable(config: SearchConfig) -> None:
+    passes_over_pool = {
+        "CNAS": config.curriculum != "none",
+        "DARTS+PT": config.derivation == "perturbation",
+        "The diagnostic accuracy": "accuracy" in config.diagnostics,
+    }
+    for name in filter(passes_over_pool.get, passes_over_pool):
+        raise UserError(
+            f"{name} needs the images in memory, but those of {config.data} are streamed; "
+            "drop it, or choose other data."
+        )
+
+
+def _data_record(images: SearchSet, split: ProxySplit) -> dict[str, Any]:
     return {
         "name": images.name,
         "fingerprint": images.fingerprint,
-        "shape": images.images.shape,
+        "shape": (images.count, *images.shape),
         "classes": images.classes,
         "weight_images": split.weight_images,
         "alpha_images": split.alpha_images,

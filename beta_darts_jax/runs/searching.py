@@ -7,10 +7,14 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+import numpy as np
+
 from beta_darts_jax.bilevel.method import Method, Numbers
 from beta_darts_jax.bilevel.program import SearchProgram
 from beta_darts_jax.bilevel.projection import ProjectionProgram
-from beta_darts_jax.data.sampling import Sampler
+from beta_darts_jax.config.spaces import SPACES
+from beta_darts_jax.curriculum import program as curriculum
+from beta_darts_jax.data.sampling import Sampler, StreamedSampler
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.records.folders import RunFolder
 from beta_darts_jax.runs import checkpoints, environment
@@ -18,6 +22,8 @@ from beta_darts_jax.runs.driver import Driver, Run, driver_for
 from beta_darts_jax.runs.loop import start
 from beta_darts_jax.runs.plan import Plan
 from beta_darts_jax.spaces import SUPERNETS
+
+AnySearch = SearchProgram | curriculum.CurriculumProgram
 
 
 def run_searches(plans: Sequence[Plan]) -> None:
@@ -32,6 +38,7 @@ def run_searches(plans: Sequence[Plan]) -> None:
             driver.run([_recorded_run(program, *search) for search in searches.values()])
 
             for epochs in dict.fromkeys(plan.projection for plan in sharing if plan.projection):
+                assert isinstance(program, SearchProgram)
                 projection = ProjectionProgram(program, epochs)
                 runs = (
                     _projection_run(projection, plan, seed, driver.data)
@@ -43,25 +50,50 @@ def run_searches(plans: Sequence[Plan]) -> None:
                 dataclasses.replace(driver, program=projection).run(list(distinct.values()))
 
 
-def search_program(plan: Plan) -> SearchProgram:
+def search_program(plan: Plan) -> AnySearch:
     config, images = plan.config, plan.images
     supernet = SUPERNETS[config.space].of(config, images.classes, environment.form_for(config))
-    sampler = Sampler(plan.split, images.split_in_order, images.preprocessing, config.batch_size)
+    has_stages = config.curriculum != "none"
+    # CNAS splits its images at random.
+    in_order = bool(images.in_memory and images.in_memory.split_in_order) and not has_stages
+    sampler = (Sampler if images.in_memory else StreamedSampler)(
+        *(plan.split, in_order, images.preprocessing, plan.identity.settings["batch_size"]),
+        SPACES[config.space].walks_alpha_images,
+    )
+    if has_stages:
+        return curriculum.CurriculumProgram.of(config, supernet, sampler)
     return SearchProgram(Method.of(config, supernet), sampler, config.diagnostics)
 
 
 def search_run(plan: Plan, seed: int) -> Run:
-    return Run(
-        f"{plan.label}, seed {seed}", seed, Numbers.of(plan.config, seed), plan.folder.run(seed)
+    config, stream = plan.config, None
+    if not plan.images.in_memory:
+        settings = {name: vars(config)[name] for name in ("batch_size", "epochs", "shuffle_labels")}
+        stream = functools.partial(
+            _joined, plan.images.stream, seed=seed, split=plan.split, **settings
+        )
+    numbers = (Numbers if config.curriculum == "none" else curriculum.Numbers).of(config, seed)
+    return Run(f"{plan.label}, seed {seed}", seed, numbers, plan.folder.run(seed), stream=stream)
+
+
+def _joined(stream: Any, *arguments: Any, **settings: Any) -> Any:
+    return (
+        tuple(map(np.concatenate, zip(*each, strict=True)))
+        for each in stream(*arguments, **settings)
     )
 
 
-def search_driver(program: SearchProgram, plan: Plan) -> AbstractContextManager[Driver]:
-    return driver_for(program, (plan.images.images, plan.images.labels), plan.config)
+def search_driver(program: AnySearch, plan: Plan) -> AbstractContextManager[Driver]:
+    if images := plan.images.in_memory:
+        return driver_for(program, (images.images, images.labels), plan.config)
+    counts = plan.split.weight_images, plan.split.alpha_images
+    size = sum(min(program.sampler.batch_size, count) for count in counts)
+    one_step = np.zeros((size, *plan.images.shape), np.uint8), np.zeros(size, np.int32)
+    return driver_for(program, one_step, plan.config)
 
 
-def _recorded_run(program: SearchProgram, plan: Plan, seed: int) -> Run:
-    choices = [dataclasses.asdict(group) for group in program.method.supernet.choices]
+def _recorded_run(program: AnySearch, plan: Plan, seed: int) -> Run:
+    choices = [dataclasses.asdict(group) for group in program.supernet.choices]
     description = {"kind": plan.folder.kind, "label": plan.label, "seed": seed, "choices": choices}
     record = plan.identity, description, environment.describe(plan.config)
     begin = functools.partial(plan.folder.run(seed).begin, *record)

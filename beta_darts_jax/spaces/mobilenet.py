@@ -81,7 +81,7 @@ class Layer(nn.Module):
 
     def setup(self) -> None:
         activation: Activation = "swish" if self.squeeze_excite else "relu6"
-        settings = *self.place[2:], self.form, activation, self.squeeze_excite
+        settings: Any = *self.place[2:], self.form, activation, self.squeeze_excite
         own = {name_of(each): each for each in self.operations}
         self.option = {
             name: UserOperation(own[name], self.form)
@@ -109,7 +109,7 @@ class Layer(nn.Module):
         return blend(terms + residual, self.form, jnp.append(weights, jnp.ones(len(residual))))
 
     def _run(self, name: str, x: jax.Array, mode: Mode) -> Pending:
-        layer = self.option[name]
+        layer: Any = self.option[name]
         return layer(Pending(x), mode) if name in BLOCKS else Pending(layer(x, mode))
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import flax.linen as nn
 import jax
@@ -107,9 +107,11 @@ class NasBench1Shot1(Supernet):
     auxiliary_skip: bool = False
 
     @classmethod
-    def of(cls, config: SearchConfig, classes: int, form: Form) -> "NasBench1Shot1":
-        own = {"number": int(config.space[-1]), "auxiliary_skip": bool(config.auxiliary_skip)}
-        return super().of(config, classes, form).clone(**own)
+    def of(cls, config: SearchConfig, classes: int, form: Form) -> Self:
+        supernet = super().of(config, classes, form)
+        return supernet.clone(
+            number=int(config.space[-1]), auxiliary_skip=bool(config.auxiliary_skip)
+        )
 
     @property
     def choices(self) -> tuple[ChoiceGroup, ...]:

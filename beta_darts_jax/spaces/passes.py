@@ -44,7 +44,6 @@ def padded_mean(values: jax.Array, shares: jax.Array) -> jax.Array:
     return (values.reshape(len(shares), -1).mean(1) * shares).sum()
 
 
-@functools.lru_cache(maxsize=64)
 def supernet_pass(
     supernet: Supernet,
     gradients: Literal["none", "selection", "all"],
@@ -55,7 +54,15 @@ def supernet_pass(
     differentiable: bool = False,
 ) -> RunPass:
     """Returns `run(weights, selection, batch_stats, batch)`, kept so that steps share a trace."""
+    run, batched = _passes(supernet, gradients, loss, label_smoothing, training)
+    return run if differentiable else batched
 
+
+@functools.lru_cache(maxsize=64)
+def _passes(
+    supernet: Supernet, gradients: str, loss: WeightLoss | None, label_smoothing: float,
+    training: bool,
+) -> tuple[RunPass, RunPass]:  # fmt: skip
     def run_part(weights: Any, selection: Any, batch_stats: Any, batch: Batch) -> tuple[Any, Pass]:
         images, labels = map(jnp.asarray, batch)
         mode, classes = Mode(training, (labels >= 0).astype(float)), jnp.maximum(labels, 0)
@@ -84,4 +91,11 @@ def supernet_pass(
         batch_stats, result = accumulate(part, batch_stats, batch, supernet.micro_batch_size)
         return result._replace(batch_stats=batch_stats)
 
-    return run if differentiable else with_run_batching(run)
+    side_by_side, in_turn = with_run_batching(run), with_run_batching(run, in_turn=True)
+
+    def batched(weights: Any, selection: Selection | Sample, *rest: Any) -> Pass:
+        # Side by side, runs that pick different operations would each compute all of them.
+        function = in_turn if isinstance(selection, Sample) else side_by_side
+        return function(weights, selection, *rest)
+
+    return run, batched

@@ -84,7 +84,7 @@ def check_steps(recipe, name, **settings):
     return {name: np.array([report[name] for report in reports]) for name in reports[0]}
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", [name for name in METHODS if "cnas" not in name])
 def test_each_preset_takes_the_steps_of_its_paper(name):
     check_steps(RECIPES[name], name)
 

@@ -84,7 +84,7 @@ def advance(program, state, index, numbers, data):
 @jax.jit
 def batches_of(subsets, index):
     """Those of w and α in step `index` of seed 0, for the subsets before that step."""
-    return SAMPLER.draw(subsets, 0, index, jnp.asarray(images_and_labels()[0]))[1:]
+    return SAMPLER.draw(subsets, 0, index, jax.device_put(images_and_labels()))[1:]
 
 
 def run(program, numbers, state=None):

@@ -71,7 +71,8 @@ def test_numbers_of_other_types_give_the_same_config():
 
 
 def test_every_named_space_exists():
-    assert set(SPACES) == set(SUPERNETS) == set(NETWORKS) == set(GENOTYPES)
+    assert set(SPACES) == set(SUPERNETS) == set(GENOTYPES)
+    assert set(NETWORKS) == {name for name, space in SPACES.items() if space.recipes}
 
 
 @pytest.mark.parametrize(("classes", "strength"), [(10, 0.5), (100, 5)])
@@ -79,6 +80,36 @@ def test_the_darts_space_has_its_own_defaults(classes, strength):
     config = SearchConfig(space="darts").resolved(1.0, np.log(classes), classes)
     assert (config.layers, config.epochs, config.lambda_max) == (8, 50, strength)
     assert (config.clip_mixture, config.flood_level) == (False, 1.0)
+
+
+def test_the_papers_settings_for_nasbench1shot1():
+    config = SearchConfig(space="nasbench1shot1-2").resolved(1.0, np.log(10))
+    assert (config.method, config.perturbation, config.lambda_max) == (
+        "beta-sdarts-rs",
+        "random",
+        7,
+    )
+    assert (config.epochs, config.batch_size, config.clip_mixture, config.flood_level) == (
+        100,
+        96,
+        False,
+        0,
+    )
+
+
+def test_the_papers_proxy_for_mobilenet_applies_only_to_imagenet():
+    paper, own = (
+        SearchConfig(space="mobilenet", data=data).resolved(1.0, 6.9, 1000)
+        for data in ("imagenet", "photos")
+    )
+    assert (paper.data_fraction * paper.weight_share, paper.data_fraction) == (0.1, 0.125)
+    assert (paper.batch_size, paper.micro_batch_size, paper.epochs, paper.lambda_max) == (
+        1280,
+        64,
+        30,
+        20,
+    )
+    assert (own.data_fraction, own.batch_size, own.micro_batch_size) == (1, 64, 0)
 
 
 def test_candidates_are_a_set_and_all_of_them_are_the_default():
@@ -92,6 +123,10 @@ def test_candidates_are_a_set_and_all_of_them_are_the_default():
     [
         ({"method": "beta_darts"}, "did you mean beta-darts"),
         ({"space": "darts", "layers": 2}, "needs 3"),
+        ({"space": "mobilenet", "image_size": 31}, "32 or more"),
+        ({"micro_batch_size": 1}, "at least 2"),
+        ({"method": "cnas", "lambda_max": 5}, "needs a differentiable method"),
+        ({"entropy_weight": 0.1}, "needs CNAS"),
         ({"space": "darts", "candidates": ["none"]}, "nothing to choose"),
         ({"candidates": ["none", "sep_conv_3x3"]}, "a candidate is 'sep_conv_3x3'"),
         ({"method": "gdas", "perturbation": "random"}, "needs a mixture"),
@@ -127,4 +162,6 @@ def test_equal_methods_are_the_same_run(preset, spelled_out):
 
 
 def test_no_two_presets_are_the_same_run():
-    assert len({str(resolved(method=name).settings()) for name in METHODS}) == len(METHODS)
+    assert len({str(resolved(method=name, space="darts").settings()) for name in METHODS}) == len(
+        METHODS
+    )

@@ -65,7 +65,7 @@ def test_a_grid_of_numbers_compiles_no_more_often_than_one_run(tiny, tmp_path):
 def test_a_seed_gives_every_method_the_same_weights_images_and_order(tiny, tmp_path):
     def beginning(seed=3, **method):
         config = bd.SearchConfig(**tiny | method | {"channels": 4}, out=tmp_path)
-        plan = Plan.of(config, bd.load_images(image_size=8))
+        plan = Plan.of(config)
         program, numbers = search_program(plan), search_run(plan, seed).numbers
         with search_driver(program, plan) as engine:
             state = start(program, numbers, engine.data).program

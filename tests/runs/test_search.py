@@ -286,7 +286,7 @@ def test_the_loop_lowers_for_accelerators(tiny, tmp_path, monkeypatch, platform,
     """With no call to the host, one copy of the images, and a branch for the reshuffle."""
     as_on_an_accelerator(monkeypatch)
     config = bd.SearchConfig(**tiny, method=method, form="plain", out=tmp_path)
-    plan = Plan.of(config, bd.load_images(image_size=8))
+    plan = Plan.of(config)
 
     def lower(*arguments):
         return advance.trace(*arguments).lower(lowering_platforms=(platform,))

@@ -11,11 +11,8 @@ from flax.traverse_util import flatten_dict
 
 import beta_darts_jax as bd
 from beta_darts_jax.choices import Mixture, Path, init_alpha, softmax_mixture
-from beta_darts_jax.config.methods import METHODS
 from beta_darts_jax.genotypes.darts import EDGES, OPERATIONS, Genotype
 from beta_darts_jax.layers.normalization import Mode
-from beta_darts_jax.runs.plan import Plan
-from beta_darts_jax.runs.searching import search_program, search_run
 from beta_darts_jax.spaces.darts import MixedCell
 
 KINDS = ("normal", "reduce")
@@ -148,35 +145,3 @@ def test_a_path_equals_its_one_hot_mixture_even_with_a_users_operation(float64, 
     gates = {"reduce": np.eye(4)[np.arange(14) % 4]}
     run = functools.partial(run_cell, options=options, reduces=True, operations=(dense,))
     chex.assert_trees_all_close(run(Path(gates), form=form), run(Mixture(gates)), atol=1e-9)
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_every_method_traces(method, tmp_path):
-    sizes = {"channels": 4, "layers": 3, "image_size": 8, "candidates": OPERATIONS[2:4]}
-    config = bd.SearchConfig(space="darts", method=method, form="plain", out=tmp_path, **sizes)
-    plan = Plan.of(config, bd.load_images(image_size=8))
-    program, numbers = search_program(plan), search_run(plan, 0).numbers
-    data = plan.images.images, plan.images.labels
-    state = jax.eval_shape(program.init, numbers, data)
-    after, _ = jax.eval_shape(program.step, state, np.int32(0), numbers, data)
-    chex.assert_trees_all_equal_shapes_and_dtypes(state, after)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "settings",
-    [
-        *({"method": method} for method in METHODS if not method.startswith(("beta-", "rdarts"))),
-        {"derivation": "perturbation", "tuning_epochs": 1, "mixed_precision": True, "remat": True},
-        {"diagnostics": ("accuracy", "hessian"), "candidates": ("max_pool_3x3", "dil_conv_3x3")},
-    ],
-    ids=lambda settings: str(next(iter(settings.values()))),
-)
-def test_every_method_runs(settings, tiny, tmp_path):
-    sizes = tiny | {"channels": 4, "layers": 3, "epochs": 4}
-    (run,) = bd.search(space="darts", out=tmp_path, **sizes, **settings).runs
-    assert str(run.status) == "finished"
-    assert "none" not in Genotype.parse(run.genotype).operations
-    assert all(np.ptp(run.alpha[kind], axis=1).min() > 0.005 for kind in KINDS)
-    if "diagnostics" in settings:
-        assert np.isfinite(run.history[-1].hessian_eigenvalue)
