@@ -7,6 +7,7 @@ import sys
 import flax.linen as nn
 import jax
 import numpy as np
+import optax
 import pytest
 from PIL import Image
 
@@ -17,6 +18,7 @@ from beta_darts_jax.records.trainings import TrainedFolder
 from beta_darts_jax.runs import driver, environment
 from beta_darts_jax.runs.training import training_driver, training_run
 from beta_darts_jax.runs.training_plan import TrainingPlan
+from beta_darts_jax.training.optimizers import outside_norms
 
 CELL = "|nor_conv_3x3~0|+|none~0|none~1|+|skip_connect~0|nor_conv_1x1~1|none~2|"
 SMALL = {"channels": 4, "layers": 1, "image_size": 8, "epochs": 3, "batch_size": 96}
@@ -25,6 +27,7 @@ ONE_NODE = (
     "Genotype(normal=[('sep_conv_3x3', 0), ('skip_connect', 1)], normal_concat=[2], "
     "reduce=[('skip_connect', 0), ('max_pool_3x3', 1)], reduce_concat=[2])"
 )
+CHAIN = "mb3_3x3 mb3_3x3; mb3_3x3 skip; mb3_3x3; mb3_3x3; mb3_3x3; mb3_3x3"
 STREAMED = {"channels": 4, "layers": 3, "image_size": 32, "epochs": 2, "batch_size": 8}
 
 
@@ -107,6 +110,30 @@ def test_a_streamed_training_resumes_within_an_epoch(photos, tmp_path, interrupt
     assert_same_run(tmp_path / "parts" / "seed-0", tmp_path / "whole" / "seed-0")
     assert whole.identity.settings["stem"] == "imagenet" and whole.genotypes[0].runs[0].top5 is None
     assert bd.load_model(tmp_path / "whole").class_names == ("cat", "dog")
+
+
+def test_a_mobilenet_resumes_exactly_and_loads_as_it_was_scored(photos, tmp_path, interrupt):
+    settings = {"data": photos, "channels": 4, "image_size": 33, "epochs": 2, "batch_size": 8}
+    settings |= {"micro_batch_size": 3, "auto_augment": True, "resized_crop": False}
+    (whole,) = bd.train(CHAIN, out=tmp_path / "whole", **settings).genotypes
+    interrupt(4, CHAIN, out=tmp_path / "parts", **settings)
+    bd.train(CHAIN, out=tmp_path / "parts", **settings)
+    assert_same_run(tmp_path / "parts" / "seed-0", tmp_path / "whole" / "seed-0")
+
+    model, sets = bd.load_model(whole.folder), TrainingSets.open(str(photos), None, 33, False, 0)
+    ((images, labels),) = sets.stream(seed=0, batch_size=6, epochs=0)
+    logits, weights = model.logits(images), model.variables["params"]
+    losses = np.logaddexp.reduce(logits, 1) - logits[np.arange(6), labels]
+    assert losses.mean() == pytest.approx(whole.runs[0].loss, rel=1e-5)
+    assert optax.tree.size(weights) == whole.network.parameters
+    spared = jax.tree.leaves(outside_norms(weights)).count(False)
+    assert spared == 2 * len(jax.tree.leaves(model.variables["batch_stats"]))
+
+
+def test_auto_augment_is_a_default_only_for_known_photos(photos):
+    for data, expected in {"cifar10-sample": (32, True, False), photos: (224, False, True)}.items():
+        (plan,) = TrainingPlan.all_of(bd.TrainConfig(architecture=CHAIN, data=data))
+        assert (plan.sets.shape[0], plan.sets.auto_augment, plan.sets.resized_crop) == expected
 
 
 def test_a_last_batch_of_one_image_on_maps_of_one_pixel_stays_finite(photos, tmp_path):
