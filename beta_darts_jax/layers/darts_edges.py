@@ -1,16 +1,20 @@
 """Edges of the DARTS space: the mixed ones of a supernet, and the fixed ones of a network."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 
 from beta_darts_jax.config.functions import name_of
 from beta_darts_jax.layers.backend import LayerForm
 from beta_darts_jax.layers.fans import AUXILIARY_SKIP, Fan
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.layers.operations import Operation, UserOperation
+from beta_darts_jax.layers.picks import Branch
 from beta_darts_jax.layers.pooling import pool
 from beta_darts_jax.layers.windows import Window
 
@@ -66,11 +70,41 @@ class Edges(nn.Module):
         return [sum((each[edge] for each in terms), zeros) for edge in range(edges)]
 
 
+def as_branches(
+    layer: Edges, held: Sequence[tuple[Any, int]]
+) -> tuple[tuple[Branch, ...], jax.Array]:
+    """For `add_picks`: a branch for each option, and a row of weights for each edge.
+
+    `held` lists the weights and the number of edges of several layers like `layer`.
+    """
+    fans = [{name: each[name] for name in each if not name.startswith("own_")} for each, _ in held]
+    # With a leading axis over the edges, these are the weights of a layer of one edge.
+    by_edge = jax.tree.map(lambda *kernels: jnp.concatenate(kernels)[:, None], *fans)
+    for name in map(name_of, layer.operations):
+        copies = [each.get(f"own_{name}_{e}", {}) for each, edges in held for e in range(edges)]
+        by_edge[f"own_{name}_0"] = jax.tree.map(lambda *arrays: jnp.stack(arrays), *copies)
+
+    count = sum(edges for _, edges in held)
+    rows = jax.vmap(lambda edge: ravel_pytree(edge)[0], axis_size=count)(by_edge)
+    _, unravel = ravel_pytree(jax.tree.map(lambda arrays: arrays[0], by_edge))
+    alone = (layer.clone(options=(option,), parent=None) for option in layer.options)
+    return tuple(functools.partial(_run_alone, each, unravel) for each in alone), rows
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _run_alone(layer: Edges, unravel: Any, row: jax.Array, x: jax.Array, mode: Mode) -> jax.Array:
+    """With running statistics that are made here, and dropped."""
+    if (layer.options, layer.stride) == (("skip_connect",), 1):
+        return x
+    variables = {"params": unravel(row)}
+    (out,), _ = layer.apply(variables, x, jnp.ones((1, 1)), mode, mutable="batch_stats")
+    return out
+
+
 def weights_of(chosen: Mapping[str, jax.Array], path: tuple[str, ...], rank: int) -> jax.Array:
-    """A mask for the array at `path` in `Edges`, from each option's flags for the edges."""
-    owner = path[1] if path[0] == "fan" else path[0]
-    if owner.startswith("own_"):
-        name, _, edge = owner.removeprefix("own_").rpartition("_")
+    """A mask for the weights at `path` in `Edges`, from each option's flags for the edges."""
+    if path[0].startswith("own_"):
+        name, _, edge = path[0].removeprefix("own_").rpartition("_")
         return chosen[name][int(edge)]
-    flags = chosen.get(owner.rstrip("01").removesuffix("_"), jnp.array(False))
-    return flags.reshape(-1, *(1,) * (rank - 1))
+    option = path[1].rpartition("_")[0] if path[0] == "fan" else path[0]
+    return chosen.get(option, jnp.array(False)).reshape(-1, *(1,) * (rank - 1))

@@ -23,10 +23,11 @@ from beta_darts_jax.genotypes.darts import (
     Genotype,
     reductions,
 )
-from beta_darts_jax.layers.darts_edges import Edges, weights_of
+from beta_darts_jax.layers.darts_edges import Edges, as_branches, weights_of
 from beta_darts_jax.layers.edges import on_some_channels
 from beta_darts_jax.layers.fans import AUXILIARY_SKIP
 from beta_darts_jax.layers.normalization import Mode
+from beta_darts_jax.layers.picks import Picks, Stacks, add_picks
 from beta_darts_jax.spaces.darts_skeleton import Cell, cifar_stem, classify, run_cells
 from beta_darts_jax.spaces.supernet import Supernet
 
@@ -72,6 +73,44 @@ class MixedCell(Cell):
         return [nodes[node] for node in NODES]
 
 
+class SampledCell(Cell):
+    """Each node sums its picks, with the weights of a `MixedCell` and the batch's statistics."""
+
+    searching: bool = True
+    options: tuple[str, ...] = ()
+
+    @nn.nowrap
+    def nodes(self, states: list[jax.Array], mode: Mode, *arguments: Any) -> Sequence[jax.Array]:
+        (sample,), stride = arguments, self.stride(0)
+        rows, options = jnp.asarray(sample.picks[_KINDS[self.reduces]]).T
+        targets, sources = jnp.array(EDGES)[rows].T
+        if "none" in self.options:
+            options = jnp.where(options == self.options.index("none"), -1, options)
+
+        def add_from(among: range, stacks: Stacks) -> jax.Array:
+            """The first stack starts with the states `among`, and the last ends with the nodes."""
+            layer = Edges(
+                self.options, self.form, self.stride(among[0]), self.operations, True, parent=None
+            )
+            held = [(self.get_variable("params", f"from_{s}", {}), len(_LEAVING[s])) for s in among]
+            matches = rows[:, None] == np.concatenate([_LEAVING[s] for s in among])[None]
+            picks = Picks(
+                branch=jnp.where(matches.any(1), options, -1),
+                edge=matches.argmax(1),
+                source=sources - among[0],
+                target=targets - NODES[-1] + len(stacks[-1]) - 1,
+            )
+            return add_picks(*as_branches(layer, held), stacks, picks, mode)[-1][-len(NODES) :]
+
+        zeros = [jnp.zeros_like(states[0][:, ::stride, ::stride])] * len(NODES)
+        if self.reduces:  # Its inputs are larger than its nodes.
+            nodes = add_from(range(2), (jnp.stack(states), jnp.stack(zeros)))
+            nodes = add_from(range(2, NODES[-1]), (nodes,))
+        else:
+            nodes = add_from(range(NODES[-1]), (jnp.stack(states + zeros),))
+        return jnp.unstack(nodes)
+
+
 class Darts(Supernet):
     """The supernet: `layers` cells, of which those at a third and at two thirds are reductions."""
 
@@ -94,13 +133,18 @@ class Darts(Supernet):
 
     @nn.compact
     def __call__(self, images: jax.Array, selection: Selection | Sample, mode: Mode) -> jax.Array:
-        if isinstance(selection, Sample):
+        cell: type[Cell] = MixedCell
+        settings = {"channel_groups": self.channel_groups, "auxiliary_skip": self.auxiliary_skip}
+        if isinstance(selection, Sample) and mode.training and not self.is_initializing():
+            cell, settings = SampledCell, {}
+        elif isinstance(
+            selection, Sample
+        ):  # Only a mixed cell makes variables, or reads statistics.
             selection = Mixture(selection.counts(self.choices))
         *_, x = run_cells(
-            *(self, cifar_stem(self, images, mode), mode, MixedCell, lambda _: (selection,)),
+            *(self, cifar_stem(self, images, mode), mode, cell, lambda _: (selection,)),
             options=self.choices[0].options,
-            channel_groups=self.channel_groups,
-            auxiliary_skip=self.auxiliary_skip,
+            **settings,
         )
         return classify(self, x)
 

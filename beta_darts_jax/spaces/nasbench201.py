@@ -92,8 +92,9 @@ class NasBench201(Supernet):
 
     @nn.compact
     def __call__(self, images: jax.Array, selection: Selection | Sample, mode: Mode) -> jax.Array:
-        if isinstance(selection, Sample):
-            selection = Mixture(selection.counts(self.choices))
+        if isinstance(selection, Sample):  # An edge with no pick runs `none`, the first operation.
+            kind = Mixture if self.is_initializing() else Path
+            selection = kind(selection.counts(self.choices))
         rows, every = selection.weights["cell"], [*OPERATIONS, *map(name_of, self.operations)]
         if self.candidates:  # The others stay in the edge, with no weight.
             columns = np.array([every.index(option) for option in self.choices[0].options])
