@@ -1,58 +1,58 @@
-"""Adds NAS-Bench-201's test accuracies to the local table."""
+"""Recognises a benchmark's file, and adds it to the local table."""
 
-import statistics
+import dataclasses
 from pathlib import Path
+from typing import Any
 
-from beta_darts_jax.benchmarks.official_files import read_official
+from beta_darts_jax.benchmarks import nasbench101, nasbench101_files, nasbench201, nasbench201_files
 from beta_darts_jax.benchmarks.spreadsheet import read_csv
-from beta_darts_jax.benchmarks.table import (
-    TEST_COLUMNS,
-    Accuracies,
-    Table,
-    imported_path,
-    write_columns,
-)
 from beta_darts_jax.errors import UserError
-from beta_darts_jax.genotypes.nasbench201 import Cell
+from beta_darts_jax.formats import tfrecord
+
+
+@dataclasses.dataclass(frozen=True)
+class Imported:
+    count: int
+    total: int
+    benchmark: str
+    table: Path
+
+    def __str__(self) -> str:
+        cells = f"{self.count:,} of {self.total:,} cells"
+        return f"Imported {self.benchmark}'s results for {cells} into {self.table}."
 
 
 def import_benchmark(path: Path | str) -> int:
-    """Imports an official `.pth` or NATS file or folder, or a CSV; returns the number of cells.
+    """Imports a file of NAS-Bench-101, NAS-Bench-201 or NATS, or a CSV; counts its cells.
 
-    Cells and columns that the file lacks keep their values. After an error nothing has changed.
+    What the file lacks keeps its value. After an error nothing has changed.
     """
-    path = Path(path).expanduser()
+    return import_file(Path(path).expanduser()).count
+
+
+def import_file(path: Path) -> Imported:
     if not path.exists():
         raise UserError(f"{path} does not exist.")
-    is_official = path.is_dir() or path.suffix.lower() in (
-        ".pth",
-        ".pbz2",
-        ".pickle",
-        ".tar",
-        ".zip",
-    )
-    rows = (read_official if is_official else read_csv)(path)
-    rows = {cell: row for cell, row in rows.items() if any(v is not None for v in row.values())}
-    if not rows:
-        raise UserError(f"{path} holds no 200-epoch test accuracies of NAS-Bench-201.")
-
-    table = Table.load()
-    for column in TEST_COLUMNS:
-        _check_plausible(path, column, rows, table)
-        for cell, row in rows.items():
-            if row.get(column) is not None:
-                table.columns[column][cell.position] = row[column]
-    write_columns(imported_path(), {column: table.columns[column] for column in TEST_COLUMNS})
-    return len(rows)
-
-
-def _check_plausible(path: Path, column: str, rows: dict[Cell, Accuracies], table: Table) -> None:
-    """Catches fractions, error rates and swapped columns: test follows validation closely."""
-    validation = table.columns[column.replace("test", "valid")]
-    pairs = [(row.get(column), validation[cell.position]) for cell, row in rows.items()]
-    gaps = [abs(test - valid) for test, valid in pairs if test is not None and valid is not None]
-    if gaps and statistics.median(gaps) > (6 if len(gaps) >= 100 else 20):
+    if path.is_dir() or path.suffix.lower() in nasbench201_files.SUFFIXES:
+        return _add_201(path, nasbench201_files.read_official(path))
+    if path.suffix.lower() == ".tfrecord" or tfrecord.recognizes(path):
+        return _add_101(path, nasbench101_files.read_tfrecord(path))
+    if not (found := read_csv(path, [nasbench101_files.CSV, nasbench201_files.CSV])):
         raise UserError(
-            f"{column} in {path} lies {statistics.median(gaps):.0f} points from the validation "
-            "accuracy of the same cells; it must be the 200-epoch top-1 accuracy in percent."
+            f"{path} has no header with arch and one of {', '.join(nasbench201.TEST_COLUMNS)}, or "
+            "with adjacency, ops, valid_0 to valid_2 and test_0 to test_2.\nGive such a CSV, saved "
+            "as UTF-8, or an official .tfrecord, .pth or NATS file."
         )
+    layout, rows = found
+    return (_add_101 if layout is nasbench101_files.CSV else _add_201)(path, rows)
+
+
+def _add_101(path: Path, rows: dict[Any, Any]) -> Imported:
+    count = nasbench101.add(path, nasbench101_files.complete(path, rows))
+    name = nasbench101.NasBench101Table.name
+    return Imported(count, nasbench101.CELL_COUNTS[0], name, nasbench101.imported_path())
+
+
+def _add_201(path: Path, rows: dict[Any, Any]) -> Imported:
+    count, table = nasbench201.add(path, rows), nasbench201.NasBench201Table
+    return Imported(count, table.cell_count, table.name, nasbench201.imported_path())

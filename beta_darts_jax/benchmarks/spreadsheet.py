@@ -1,82 +1,102 @@
-"""Reads test accuracies from a CSV, as a program or a spreadsheet saves it."""
+"""Reads a benchmark's rows from a CSV or .csv.gz, as a program or a spreadsheet saves it."""
 
 import csv
+import dataclasses
+import gzip
 import itertools
 import re
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from beta_darts_jax.benchmarks.table import TEST_COLUMNS, Accuracies
 from beta_darts_jax.errors import UserError
-from beta_darts_jax.genotypes.nasbench201 import Cell
+from beta_darts_jax.progress import progress_bar
 
-MAX_BYTES = 2**26
-_CELL_COLUMNS = ("arch", "genotype", "arch_str")
 _HEADER_LINES = 20  # A title or notes may stand above the header.
+_LONGEST_LINE = 2**16
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 
 
-def read_csv(path: Path) -> dict[Cell, Accuracies]:
-    if path.stat().st_size > MAX_BYTES:
-        raise UserError(
-            f"{path} is over {MAX_BYTES >> 20} MiB, too large for a table of accuracies."
-        )
-    lines = path.read_text("utf-8-sig", errors="replace").split("\n")
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Layout:
+    """The columns of one benchmark's CSV. Case and punctuation in their names do not matter."""
+
+    needed: Sequence[Sequence[str]]
+    """A header has at least one name of each."""
+    parse: Callable[[dict[str, str]], tuple[Any, Any]]
+    """From a row's known columns to a key and a value."""
+    optional: Sequence[str] = ()
+    aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    def find(self, fields: Sequence[str]) -> list[str] | None:
+        """Each field's column, or "" for an unknown one. None if they are not its header."""
+        names = {name: name for name in itertools.chain(*self.needed, self.optional)}
+        known = {_letters(typed): name for typed, name in {**names, **self.aliases}.items()}
+        header = [known.get(_letters(field), "") for field in fields]
+        return header if all(set(each) & set(header) for each in self.needed) else None
+
+
+def read_csv(path: Path, layouts: Sequence[Layout]) -> tuple[Layout, dict[Any, Any]] | None:
+    """The layout that the header fits, and the parsed rows. None if it fits none."""
+    lines = _lines(path)
     try:
-        start, delimiter, header = _find_header(path, lines)
-        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-        table = [(start + reader.line_num, fields) for fields in reader]
+        for number, line in enumerate(itertools.islice(lines, _HEADER_LINES), 1):
+            for delimiter, layout in itertools.product(",;\t", layouts):
+                if layout.find(titles := next(csv.reader([line], delimiter=delimiter), [])):
+                    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+                    rows = ((number + reader.line_num, fields) for fields in reader)
+                    return layout, _parse(path, layout, titles, rows)
     except csv.Error as error:
         raise UserError(f"{path} is not a CSV file ({error}).") from error
-
-    rows: dict[Cell, Accuracies] = {}
-    for line, fields in table:
-        if not "".join(fields).strip() or _names(fields) == header:
-            continue
-        try:
-            cell, accuracies = _parse_row(header, fields)
-            if rows.setdefault(cell, accuracies) != accuracies:
-                raise UserError("An earlier line gives this cell other accuracies.")
-        except UserError as error:
-            raise UserError(f"{path}, line {line}: {error}") from error
-    return rows
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{path} is cut or damaged; get a complete copy.") from error
+    return None
 
 
-def _names(fields: list[str]) -> list[str]:
-    """`CIFAR-10 Test` and the like, as `cifar10_test`."""
-    known = {name.replace("_", ""): name for name in (*_CELL_COLUMNS, *TEST_COLUMNS)}
-    known["imagenet16120test"] = "imagenet16_test"
-    return [known.get(re.sub(r"[\W_]", "", field.lower()), field) for field in fields]
+def bare(text: str) -> str:
+    """Without what keeps a spreadsheet from taking it for a number. Empty if it is missing."""
+    text = text.strip().lstrip("'=").strip('"')
+    return "" if text.lower() in _MISSING else text
 
 
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    """The header's line number, the delimiter and the columns' names."""
-    for (number, line), delimiter in itertools.product(enumerate(lines[:_HEADER_LINES], 1), ",;\t"):
-        header = _names(next(csv.reader([line], delimiter=delimiter), []))
-        if set(header) & set(_CELL_COLUMNS) and set(header) & set(TEST_COLUMNS):
-            if repeated := [name for name in TEST_COLUMNS if header.count(name) > 1]:
-                raise UserError(f"{path} has the column {repeated[0]} twice; remove one.")
-            return number, delimiter, header
-    raise UserError(
-        f"{path} has no header with arch and one of {', '.join(TEST_COLUMNS)}. "
-        "Give such a CSV, saved as UTF-8, or an official .pth or NATS file."
-    )
-
-
-def _parse_row(header: list[str], fields: list[str]) -> tuple[Cell, Accuracies]:
-    row = dict(zip(header, fields, strict=False))
-    cell_column = next(name for name in _CELL_COLUMNS if name in header)
-    needed = [name for name in (cell_column, *TEST_COLUMNS) if name in header]
-    named = max(position for position, name in enumerate(header, 1) if name.strip())
-    if len(fields) < named or "".join(fields[len(header) :]).strip():
-        raise UserError(f"It has {len(fields)} fields, but the header has {len(header)}.")
-    return Cell.parse(row[cell_column]), {name: _accuracy(name, row[name]) for name in needed[1:]}
-
-
-def _accuracy(column: str, text: str) -> float | None:
+def accuracy(column: str, text: str) -> float | None:
     # No accuracy reaches 1,000, so a comma can only be the decimal mark.
-    number = text.strip().lstrip("'").removesuffix("%").strip().replace(",", ".").lower()
-    if number in _MISSING:
+    if not (number := bare(text).removesuffix("%").strip().replace(",", ".").lower()):
         return None
     if not re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", number) or float(number) > 100:
         raise UserError(f"{column} is {text!r:.40}, not an accuracy from 0 to 100.")
     return float(number)
+
+
+def _lines(path: Path) -> Iterator[str]:
+    with path.open("rb") as raw:
+        opener: Any = gzip.open if raw.read(2) == b"\x1f\x8b" else open
+    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        yield from iter(lambda: file.readline(_LONGEST_LINE), "")
+
+
+def _parse(
+    path: Path, layout: Layout, titles: list[str], rows: Iterator[tuple[int, list[str]]]
+) -> dict[Any, Any]:
+    header, parsed = layout.find(titles) or [], dict[Any, Any]()
+    if repeated := [name for name in header if name and header.count(name) > 1]:
+        raise UserError(f"{path} has the column {repeated[0]} twice; remove one.")
+    titled = max(position for position, title in enumerate(titles, 1) if title.strip())
+    plain_titles = _letters("".join(titles))
+    for line, fields in progress_bar("Reading", iterable=rows, unit="row", delay=2):
+        if _letters("".join(fields)) in ("", plain_titles):
+            continue
+        try:
+            if len(fields) < titled or "".join(fields[len(header) :]).strip():
+                raise UserError(f"It has {len(fields)} fields, but the header has {len(header)}.")
+            key, value = layout.parse(dict(zip(header, fields, strict=False)))
+            if parsed.setdefault(key, value) != value:
+                raise UserError("An earlier line gives this cell other figures.")
+        except UserError as error:
+            raise UserError(f"{path}, line {line}: {error}") from error
+    return parsed
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.lower())

@@ -7,10 +7,10 @@ from beta_darts_jax.reports.results import LookupResult, SizeResult, lookup
 
 @dataclasses.dataclass(frozen=True)
 class Lookup:
-    """Show a genotype's NAS-Bench-201 accuracies and rank, or else its parameters and MAdds."""
+    """Show a genotype's benchmark accuracies and rank, or else its parameters and MAdds."""
 
     genotype: tyro.conf.Positional[str]
-    """A genotype in quotes, a name like DARTS_V2, a text file, or an index in the benchmark."""
+    """A genotype in quotes, a name like DARTS_V2, a text file, or a benchmark's index or hash."""
     channels: int | None = None
     """Count the size of a network of this width. Unset: the papers'."""
     layers: int | None = None

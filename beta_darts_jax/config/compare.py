@@ -21,6 +21,8 @@ else:
     Methods = Axes = tuple[str, ...]  # What the command line's parser should see.
 
 MAX_SEARCHES = 500
+_METRICS = {"nasbench201": get_args(Metric)}
+"""Of the spaces that have more than the default."""
 _SHARED = ("space", *(name for name in EXECUTION if name != "data_dir"))
 _FIELDS = tuple(field.name for field in dataclasses.fields(SearchConfig))
 
@@ -56,7 +58,7 @@ class CompareConfig(SearchConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        OneOf(get_args(Metric)).check("metric", self.metric)
+        OneOf(_METRICS.get(self.space, [CompareConfig.metric])).check("metric", self.metric)
         self.variants()
 
     def variants(self) -> list[Variant]:

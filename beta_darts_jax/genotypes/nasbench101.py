@@ -17,6 +17,7 @@ _SPACE = SPACES["nasbench1shot1-1"]
 OPERATIONS, PARAMETER_FREE = _SPACE.operations, _SPACE.parameter_free
 PARENT_COUNTS = {1: (1, 2, 2, 2, 2), 2: (1, 1, 2, 2, 3), 3: (1, 1, 1, 2, 2, 2)}
 """For each space, the parents of each block and then of the output."""
+SPACE_NUMBERS = {f"nasbench1shot1-{number}": number for number in PARENT_COUNTS}
 MAX_NODES, MAX_EDGES = 7, 9
 LABELS = {"conv3x3-bn-relu": 0, "conv1x1-bn-relu": 1, "maxpool3x3": 2}
 """The operations' numbers in a hash."""
@@ -109,12 +110,12 @@ class Cell:
         if HASH.fullmatch(text):
             raise UserError("A hash does not spell its cell out; `beta-darts lookup HASH` does.")
         text = " ".join(re.sub("#.*", "", text).split())
-        found = {_read_line(line, operations) for line in _LINE.finditer(text)}
+        found = {line[0]: line for line in _LINE.finditer(text)}
         matrices, names = ({m[0] for m in each.finditer(text)} for each in (_MATRIX, _NAMES))
         if len(found) > 1 or len(matrices) > 1 or len(names) > 1:
             raise UserError("The text holds several different cells; give just one.")
         if found:
-            return found.pop()
+            return _read_line(next(iter(found.values())), operations)
         if not matrices or not names:
             raise UserError(
                 f"{text!r:.60} is no whole NAS-Bench-101 cell. Write it in quotes, like "
@@ -128,6 +129,25 @@ class Cell:
     def matrix(self) -> list[list[int]]:
         feeding = (), *self.parents
         return [[int(parent in each) for each in feeding] for parent in range(len(feeding))]
+
+    @property
+    def spaces(self) -> tuple[int, ...]:
+        """The numbers of the spaces that can derive it, under some numbering of its blocks."""
+        *blocks, output = self.parents
+
+        def fits(placed: set[int], counts: Sequence[int]) -> bool:
+            """Each of the space's blocks is either one of these or pruned."""
+            if not counts:
+                return len(placed) > len(blocks)
+            ready = [n for n, each in enumerate(blocks, 1) if len(each) == counts[0]]
+            ready = [n for n in ready if n not in placed and placed.issuperset(blocks[n - 1])]
+            return any(fits(placed | {node}, counts[1:]) for node in (*ready, 0))
+
+        return tuple(
+            number
+            for number, (*counts, last) in PARENT_COUNTS.items()
+            if len(output) == last and fits({0}, counts)
+        )
 
     @functools.cached_property
     def hash(self) -> str:
@@ -162,7 +182,7 @@ def _read_line(line: re.Match[str], operations: Sequence[str]) -> Cell:
     blocks = sorted((int(node), *rest) for node, *rest in re.findall(_BLOCK, line[1]))
     numbers, written = [node for node, _, _ in blocks], line.groups()[-1]
     # A malformed block just before the match must not be skipped as surrounding text.
-    is_cut = re.search(r"\b\d ?: ?[a-zA-Z][\w×-]* ?\([^:]*$", line.string[: line.start()][-300:])
+    is_cut = re.search(r"\w ?\(\d[\d, ]*\)?[,; ]*$", line.string[: line.start()][-300:])
     if is_cut or numbers != list(range(1, len(blocks) + 1)):
         raise UserError(f"The cell's blocks must be numbered from 1 and look like '{_EXAMPLE}'.")
     parents = [re.findall(r"\d+", each) for each in (*(block[2] for block in blocks), written)]

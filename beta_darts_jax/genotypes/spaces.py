@@ -54,7 +54,7 @@ class Architecture(Protocol):
 
 
 GENOTYPES: dict[str, type[Architecture]] = {
-    **{f"{nasbench101.Cell.space}-{each}": nasbench101.Cell for each in nasbench101.PARENT_COUNTS},
+    **dict.fromkeys(nasbench101.SPACE_NUMBERS, nasbench101.Cell),
     darts.Genotype.space: darts.Genotype,
     mobilenet.MobileNetGenotype.space: mobilenet.MobileNetGenotype,
     nasbench201.Cell.space: nasbench201.Cell,

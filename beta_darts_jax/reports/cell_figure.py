@@ -11,20 +11,24 @@ from matplotlib.path import Path
 
 from beta_darts_jax.genotypes.graph import Edge, Graph
 from beta_darts_jax.records.results import RunResult
-from beta_darts_jax.reports.cells import cell_of, primary_groups
+from beta_darts_jax.reports.cells import cell_of, operations
 from beta_darts_jax.reports.drawing import line_style
-from beta_darts_jax.reports.layout import lay_out
+from beta_darts_jax.reports.layout import label_width, lay_out
 
 Colours = dict[str | None, str]
 _TITLE_HEIGHT = 0.35
+_ROW_HEIGHT, _ROW_MARGIN, _ARROW_WIDTH = 0.42, 0.95, 0.25
+_ARROW: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 8, "shrinkA": 0, "shrinkB": 0}
 
 
 def cell_figure(run: RunResult) -> Figure:
     """Operations have their colours of the β figure. Edges with `none` are left out."""
-    graphs, options = cell_of(run).graphs(), primary_groups(run)[0].options
+    graphs, options = cell_of(run).graphs(), operations(run)
     colours: Colours = {name: line_style(index)["color"] for index, name in enumerate(options)}
     if graphs[0].places:
         return _placed_figure(graphs[0], colours)
+    if _is_chain(graphs[0]):
+        return _chain_figure(graphs[0], colours)
     return _laid_out_figure(graphs, colours | {None: "0.6"})
 
 
@@ -41,7 +45,33 @@ def _placed_figure(graph: Graph, colours: Colours) -> Figure:
         # The labels of edges that cross in their middles stand nearer their tails.
         share = 0.28 if middles.count(tuple(tail + head)) > 1 else 0.5
         _draw_label(axes, operation, tail + (head - tail) * share, colour)
-    _draw_nodes(axes, graph, places)
+    _draw_nodes(axes, graph, places, colours)
+    return figure
+
+
+def _is_chain(graph: Graph) -> bool:
+    return all(edge[:2] == (n, n + 1) and edge.operation for n, edge in enumerate(graph.edges))
+
+
+def _chain_figure(graph: Graph, colours: Colours) -> Figure:
+    """Like lines of text. A new row starts where the nodes' name, their width, changes."""
+    grouped = itertools.groupby(graph.edges, lambda edge: graph.nodes[edge.target])
+    rows = [(name, [edge.operation for edge in edges]) for name, edges in grouped]
+    box = max(map(label_width, graph.operations))
+    step = box + _ARROW_WIDTH
+    width = _ROW_MARGIN + step * max(len(layers) for _, layers in rows)
+    figure = Figure(figsize=(width, height := _ROW_HEIGHT * len(rows)))
+    axes, points = _canvas(figure, (0, 0, 1, 1), (0, 0), (width, height)), []
+    for number, (name, layers) in enumerate(rows):
+        y = height - _ROW_HEIGHT * (number + 0.5)
+        axes.text(_ROW_MARGIN - 0.1, y, f"{name} channels", ha="right", va="center", fontsize=8)
+        places = [(_ROW_MARGIN + step * (place + 0.5), y) for place in range(len(layers))]
+        for operation, place in zip(layers, places, strict=True):
+            _draw_label(axes, operation, place, colours[operation])
+        above, left, right = y + _ROW_HEIGHT / 2, _ROW_MARGIN, places[-1][0] + step / 2 - 0.05
+        points += [(left, above), (left, y), (right, y), (right, y - _ROW_HEIGHT / 2)]
+    path = Path(np.array([*points[:-2], (points[-2][0] + _ARROW_WIDTH / 2, points[-2][1])]))
+    axes.add_patch(FancyArrowPatch(path=path, color="0.6", lw=0.8, **_ARROW))
     return figure
 
 
@@ -56,10 +86,9 @@ def _laid_out_figure(graphs: tuple[Graph, ...], colours: Colours) -> Figure:
         axes.text(0.1, layout.height + 0.08, graph.name, fontsize=10, fontweight="bold")
         for (_, _, operation), route in zip(_drawn(graph), layout.routes, strict=True):
             style: dict[str, Any] = {"color": colours[operation], "lw": 1.4 if operation else 0.8}
-            style |= {"arrowstyle": "-|>", "mutation_scale": 8, "shrinkA": 0, "shrinkB": 0}
-            axes.add_patch(FancyArrowPatch(path=_curve(route[1:-1]), **style))
+            axes.add_patch(FancyArrowPatch(path=_curve(route[1:-1]), **style, **_ARROW))
             _draw_label(axes, operation, route[-4:-2].mean(0), colours[operation])
-        _draw_nodes(axes, graph, layout.nodes)
+        _draw_nodes(axes, graph, layout.nodes, colours)
     return figure
 
 
@@ -90,8 +119,12 @@ def _draw_label(axes: Axes, operation: str | None, place: Any, colour: str) -> N
         axes.annotate(operation, place, ha="center", va="center", bbox=box, fontsize=8)
 
 
-def _draw_nodes(axes: Axes, graph: Graph, places: np.ndarray) -> None:
-    xs, ys = places.T
-    axes.scatter(xs, ys, s=520, facecolor="whitesmoke", edgecolor="black")
-    for label, place in zip(graph.nodes, places, strict=True):
-        axes.annotate(label, place, ha="center", va="center")
+def _draw_nodes(axes: Axes, graph: Graph, places: np.ndarray, colours: Colours) -> None:
+    for label, place, operation in itertools.zip_longest(
+        graph.nodes, places, graph.node_operations
+    ):
+        if operation:
+            _draw_label(axes, f"{label}\n{operation}", place, colours[operation])
+        else:
+            axes.scatter(place[0], place[1], s=520, facecolor="whitesmoke", edgecolor="black")
+            axes.annotate(label, place, ha="center", va="center")

@@ -2,27 +2,22 @@
 
 import collections
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any
 
-from beta_darts_jax.benchmarks.table import COLUMNS, Table
+from beta_darts_jax.benchmarks.benchmark import COLUMNS, Benchmark
+from beta_darts_jax.benchmarks.spaces import load_table
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.spaces import Architecture, genotype_class
 from beta_darts_jax.records.comparisons import Listed, Listing
 from beta_darts_jax.records.folders import SearchFolder
 from beta_darts_jax.records.results import RunResult
-from beta_darts_jax.reports.cells import cell_of, has_collapsed, wiring
+from beta_darts_jax.reports.cells import cell_of, has_alpha, has_collapsed, wiring
 from beta_darts_jax.reports.differences import Difference
 from beta_darts_jax.reports.results import SearchResult, column_title
 from beta_darts_jax.reports.sheets import Spread
 from beta_darts_jax.reports.sizes import mean_sizes, millions, size_columns
-
-CONTROLS = {
-    "random_cell": "a random cell",
-    "same_size": "a random cell\nof the same size",
-    "all_conv_3x3": "all 3×3",
-    "shuffled_labels": "shuffled labels",
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +49,10 @@ class VariantResult:
         return Spread.of(list(self.accuracies(column).values()))
 
     @property
+    def has_alpha(self) -> bool:
+        return any(map(has_alpha, self.search.runs))
+
+    @property
     def cells(self) -> dict[str, list[RunResult]]:
         """The runs that found each cell, the commonest cell first."""
         cells = collections.defaultdict(list)
@@ -74,12 +73,13 @@ class Comparison:
     folder: Path
     metric: str
     variants: dict[str, VariantResult]
-    table: Table = dataclasses.field(repr=False)
+    table: Benchmark | None = dataclasses.field(repr=False)
+    """None for a space with no benchmark."""
     space: str
 
     @classmethod
     def of(cls, root: Path, listing: Listing) -> "Comparison":
-        table = Table.load()
+        table = functools.cache(load_table)
 
         def read(entry: Listed) -> VariantResult:
             folder = SearchFolder(root / entry.folder)
@@ -88,7 +88,9 @@ class Comparison:
             runs = tuple(run.read(entry.projection) for run in folders)
             identity = folders[0].identity() if folders else None
             data, settings = (identity.describe_data(), identity.settings) if identity else ("", {})
-            search = SearchResult.of(folder.path, data, runs, table)
+            search = SearchResult.of(
+                folder.path, data, runs, table(runs[0].space) if runs else None
+            )
             return VariantResult(entry.label, search, settings, entry.baseline, entry.control)
 
         variants = {entry.label: read(entry) for entry in listing.entries}
@@ -99,11 +101,17 @@ class Comparison:
                 f"{root} holds searches of different spaces ({examples}), which cannot be "
                 "compared. Give one search's folder, or keep each space in a folder of its own."
             )
-        return cls(root, listing.metric, variants, table, next(iter(spaces), RunResult.space))
+        space = next(iter(spaces), RunResult.space)
+        return cls(root, listing.metric, variants, table(space), space)
 
     @property
     def kind(self) -> type[Architecture]:
         return genotype_class(self.space)
+
+    @property
+    def with_alpha(self) -> dict[str, VariantResult]:
+        """The variants that have α, and so stopping criteria."""
+        return {label: each for label, each in self.variants.items() if each.has_alpha}
 
     @property
     def metric_name(self) -> str:
@@ -111,18 +119,29 @@ class Comparison:
 
     def measures(self, cell: Architecture) -> dict[str, float | None]:
         """What is known of a cell without training it: its accuracies, or else its sizes."""
-        return self.table.accuracies(cell) if self.kind.has_benchmark else millions(cell)
+        return self.table.accuracies(cell) if self.table else millions(cell)
+
+    @functools.cached_property
+    def has_measures(self) -> bool:
+        """False while a benchmark's table says nothing about any run or any baseline."""
+        if not self.table or self.table.moments:
+            return True
+        runs = (run for variant in self.variants.values() for run in variant.search.runs)
+        passed = (
+            (r, each) for r in runs for each in {r.genotype, *(e.genotype for e in r.history)}
+        )
+        return any(any(self.measures(cell_of(r, each)).values()) for r, each in passed if each)
 
     @property
     def headline_title(self) -> str:
-        if self.kind.has_benchmark:
+        if self.table:
             return column_title(self.metric)
         return next(iter(size_columns(self.kind).values()))
 
     def headline(self, run: RunResult, genotype: str | None = None) -> float | None:
         """The one of `measures` that stands beside a cell: `metric`, or millions of parameters."""
         measures = self.measures(cell_of(run, genotype))
-        return measures[self.metric if self.kind.has_benchmark else next(iter(measures))]
+        return measures[self.metric if self.table else next(iter(measures))]
 
     def sizes(self, label: str) -> dict[str, Spread | None]:
         """A variant's parameters and MAdds, in millions."""
@@ -138,17 +157,17 @@ class Comparison:
         return Difference.between(own.accuracies(self.metric), theirs)
 
     def controls(self, label: str) -> dict[str, Difference | None]:
-        """A variant's accuracy minus what each of `CONTROLS` gives."""
-        if not self.kind.has_benchmark:
+        """A variant's accuracy minus that of each thing one could do without searching."""
+        if not (table := self.table):
             return {}
-        own = self.variants[label]
-        ours, by_size = own.accuracies(self.metric), self.table.mean_by_size[self.metric]
-        random, all_3x3 = self.random_cell(self.metric), own.search.baselines["all_conv_3x3"]
+        own, metric = self.variants[label], self.metric
+        ours, by_size = own.accuracies(metric), table.mean_by_size.get(metric, {})
+        random, reference = self.random_cell(metric), table.accuracies(table.reference.cell)
         sizes = {seed: entry.parameters for seed, entry in own.search.entries.items()}
         theirs = {
             "random_cell": dict.fromkeys(ours, random.mean if random else None),
-            "same_size": {seed: by_size.get(sizes.get(seed, 0)) for seed in ours},
-            "all_conv_3x3": dict.fromkeys(ours, all_3x3[self.metric]),
+            "same_size": {seed: by_size.get(sizes.get(seed)) for seed in ours},
+            table.reference.key: dict.fromkeys(ours, reference[metric]),
         }
         shuffled = self.difference(label, own.control) if own.control else None
         found = {name: Difference.between(ours, values) for name, values in theirs.items()}
@@ -156,7 +175,7 @@ class Comparison:
 
     def random_cell(self, column: str) -> Spread | None:
         """Over all cells, so with no sampling error."""
-        moments = self.table.moments.get(column)
+        moments = self.table.moments.get(column) if self.table else None
         return Spread(*moments) if moments else None
 
     def to_json(self) -> dict[str, object]:
@@ -166,7 +185,6 @@ class Comparison:
         def sizes(label: str) -> dict[str, object]:
             return {"millions": {name: record(each) for name, each in self.sizes(label).items()}}
 
-        has_benchmark = self.kind.has_benchmark
         variants = [
             {
                 "label": label,
@@ -178,14 +196,20 @@ class Comparison:
                 "controls": {name: record(each) for name, each in self.controls(label).items()},
                 "collapse_rate": variant.collapse_rate,
                 "cells": {genotype: len(runs) for genotype, runs in variant.cells.items()},
-                **({} if has_benchmark else sizes(label)),
+                **({} if self.table else sizes(label)),
             }
             for label, variant in self.variants.items()
         ]
-        metric = self.metric if has_benchmark else None
+        metric = self.metric if self.table else None
         return {"variants": variants, "metric": metric, "folder": str(self.folder)}
 
     def __str__(self) -> str:
         from beta_darts_jax.reports.tables import summary
 
         return summary(self)
+
+
+def control_titles(table: Benchmark) -> list[str]:
+    """For `Comparison.controls`, in its order."""
+    same_size = "a random cell\nof the same size"
+    return ["a random cell", same_size, table.reference.label, "shuffled labels"]

@@ -46,6 +46,10 @@ def line_style(index: int) -> dict[str, Any]:
     return {"color": _COLOURS[colour], "linestyle": ("-", "--", "-.", ":")[turn % 4]}
 
 
+def dashed_style(index: int) -> dict[str, Any]:
+    return line_style(len(_COLOURS) + index)
+
+
 def panels(
     titles: Sequence[str], legend: dict[str, Any], height: float, across: int = 3, **shared: Any
 ) -> Any:
@@ -88,7 +92,7 @@ def band(
 ) -> None:
     """The mean and range of the runs' curves. A run that stopped early keeps its last value.
 
-    An unknown value leaves a gap, unless `joined`.
+    An unknown value leaves a gap, unless `joined`. In a gap, other runs' values are faint dots.
     """
     if not any(map(len, curves)):
         return
@@ -99,7 +103,15 @@ def band(
     known = np.isfinite(values).all(0)
     if joined:
         epochs, values = epochs[known], values[:, known]
-    axes.plot(epochs, values.mean(0), marker="." if known.sum() < 12 else None, **style)
+    else:
+        run, index = np.nonzero(np.isfinite(values) & ~known)
+        dots: dict[str, Any] = {"linestyle": "none", "marker": ".", "markersize": 3, "alpha": 0.4}
+        if len(index):
+            axes.plot(epochs[index], values[run, index], **style | dots)
+    drawn = np.pad(np.isfinite(values).all(0), 1)
+    marked = ~(drawn[:-2] | drawn[2:]) | (known.sum() < 12)  # A lone value draws no line.
+    marks = {"marker": ".", "markevery": marked.tolist()} if marked.any() else {}
+    axes.plot(epochs, values.mean(0), **marks, **style)
     if len(curves) > 1:
         limits = values.min(0), values.max(0)
         axes.fill_between(epochs, *limits, color=style["color"], alpha=0.15, linewidth=0)

@@ -31,14 +31,15 @@ def lay_out(graph: Graph, edges: Sequence[Edge]) -> Layout:
     for source, target, _ in sorted(graph.edges, key=lambda edge: edge.target):
         columns[target] = max(columns[target], columns[source] + 2)
     columns[-1] = max(columns[:-1]) + 2
-    sizes, paths = [(_NODE_WIDTH, _NODE_HEIGHT)] * len(columns), []
+    on_nodes, paths = graph.node_operations or [None] * len(columns), []
+    sizes = [(label_width(each) if each else _NODE_WIDTH, _NODE_HEIGHT) for each in on_nodes]
     for source, target, operation in edges:
         crossed = range(columns[source] + 1, columns[target])
         paths.append([source, *range(len(columns), len(columns) + len(crossed)), target])
         columns += crossed
         sizes += [(0.0, _LINE_HEIGHT)] * len(crossed)
         if operation:
-            sizes[-1] = _LETTER_WIDTH * (len(operation) + 1), _LABEL_HEIGHT
+            sizes[-1] = label_width(operation), _LABEL_HEIGHT
     widths, heights = np.transpose(sizes)
     members = [np.flatnonzero(np.equal(columns, each)) for each in range(max(columns) + 1)]
 
@@ -54,6 +55,10 @@ def lay_out(graph: Graph, edges: Sequence[Edge]) -> Layout:
     nodes = np.column_stack([centres[columns], ys])[: len(graph.nodes)]
     width, height = (spans + _BEND_WIDTH).sum(), (ys + heights / 2).max()
     return Layout(nodes, list(map(route, paths)), width, height)
+
+
+def label_width(text: str) -> float:
+    return _LETTER_WIDTH * (len(text) + 1)
 
 
 def _levels(members: list[np.ndarray], paths: list[list[int]], heights: np.ndarray) -> np.ndarray:

@@ -17,7 +17,9 @@ from beta_darts_jax.formats.atomic import write_atomically
 from beta_darts_jax.records.comparisons import find_listing
 from beta_darts_jax.reports import charts, figures
 from beta_darts_jax.reports.cell_figure import cell_figure
+from beta_darts_jax.reports.cells import cell_of
 from beta_darts_jax.reports.comparison import Comparison, VariantResult
+from beta_darts_jax.reports.curriculum import has_stages, stages_sheet
 from beta_darts_jax.reports.drawing import drawable, render, styled
 from beta_darts_jax.reports.sheets import show
 from beta_darts_jax.reports.tables import remarks, tables
@@ -46,7 +48,8 @@ def report(
     known, folder = OneOf(get_args(FigureFormat)), Path(folder).expanduser()
     formats = [known.check("a figure format", each) for each in as_tuple(figure_formats)]
     comparison = Comparison.of(folder, find_listing(folder))
-    if not any(run.history for each in comparison.variants.values() for run in each.search.runs):
+    every_run = [run for each in comparison.variants.values() for run in each.search.runs]
+    if not any(run.history for run in every_run):
         raise UserError(f"No run in {folder} has saved an epoch, so there is nothing to report.")
     out = folder / "report" if out is None else Path(out).expanduser()
     if tensorboard:
@@ -75,23 +78,23 @@ def report(
         ]
         return {
             "label": variant.label,
-            "runs": len(runs),
             "cells": cells,
             "more_cells": len(variant.cells) - len(cells),
-            "beta": runs and embed(f"{number}-beta", figures.beta_figure(runs)),
-            "alpha": runs and embed(f"{number}-alpha", figures.alpha_figure(runs)),
+            "pictures": {
+                name: embed(f"{number}-{name}", figure)
+                for name, figure in figures.course_figures(runs).items()
+            },
+            "stages": f"{number}-stages",
         }
 
-    has_benchmark = comparison.kind.has_benchmark
-    drawers = {
-        **({"accuracy": charts.accuracy_figure} if has_benchmark else {"size": charts.size_figure}),
-        "diagnostics": charts.diagnostics_figure,
-        "criteria": charts.criteria_figure,
-    }
     with styled():
-        pictures = {name: embed(name, draw(comparison)) for name, draw in drawers.items()}
+        pictures = {name: embed(name, each) for name, each in charts.overview(comparison).items()}
         sections = [section(*each) for each in enumerate(comparison.variants.values(), 1)]
-    sheets = tables(comparison)
+    sheets = tables(comparison) | {
+        f"{number}-stages": stages_sheet(variant.search.runs)
+        for number, variant in enumerate(comparison.variants.values(), 1)
+        if any(map(has_stages, variant.search.runs))
+    }
     for name, sheet in sheets.items():
         for suffix, text in {"md": sheet.markdown, "csv": sheet.csv, "tex": sheet.latex}.items():
             write(f"tables/{name}.{suffix}", text())
@@ -101,6 +104,10 @@ def report(
     context = {
         "remarks": remarks(comparison),
         "kind": comparison.kind,
+        "benchmark": comparison.table,
+        "has_alpha": bool(comparison.with_alpha),
+        "has_wide_cells": not any(cell_of(r).graphs()[0].places for r in every_run if r.genotype),
+        "has_projection": any(run.projection for run in every_run),
         "headline": comparison.headline_title.replace("\n", " "),
         "show": show,
         "version": __version__,

@@ -3,20 +3,23 @@
 import dataclasses
 import os
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from beta_darts_jax.benchmarks.table import COLUMNS, DATA_SETS, Accuracies, Entry, Table
-from beta_darts_jax.genotypes.nasbench201 import CELL_COUNT
+from beta_darts_jax.benchmarks.benchmark import COLUMNS, DATA_SETS, Accuracies, Benchmark, Entry
+from beta_darts_jax.benchmarks.spaces import cell_named, load_table
+from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.spaces import Architecture, genotype_class, parse_genotype
 from beta_darts_jax.records.results import RunResult, Status
-from beta_darts_jax.reports.cells import cell_of, has_collapsed, has_own_operation
+from beta_darts_jax.reports.cells import cell_of, has_alpha, has_collapsed, has_own_operation
 from beta_darts_jax.reports.sheets import Sheet, Spread
 from beta_darts_jax.reports.sizes import (
     COUNTED,
     SIZE_TITLE,
     Network,
     describe_scales,
+    fixes_depth,
     mean_sizes,
     millions,
     networks,
@@ -25,28 +28,26 @@ from beta_darts_jax.reports.sizes import (
     size_remarks,
 )
 
-ACCURACY_TITLE = "NAS-Bench-201 accuracy (%) after 200 epochs of training"
-BASELINES = {
-    "all_conv_3x3": "all 3×3, no search",
-    "median": "median cell",
-    "optimum": "optimum",
-}
+NOT_IN_TABLE = "This cell is not in the table."
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class LookupResult(Entry):
-    """A cell's row of NAS-Bench-201. Printing it gives the command's table."""
+    """A cell's row of its benchmark. Printing it gives the command's table."""
 
-    index: int
     baselines: dict[str, Accuracies]
+    structure: Any
+    """The genotype as a JSON value."""
+    table: Benchmark = dataclasses.field(repr=False, compare=False)
 
     def to_json(self) -> dict[str, object]:
-        return dataclasses.asdict(self)
+        return {name: value for name, value in vars(self).items() if name != "table"}
 
     def __str__(self) -> str:
-        size = f"{self.parameters:,} parameters and {1000 * (self.latency_s or 0):.1f} ms latency"
-        table = _accuracy_table({"this cell": self}, self.baselines)
-        return f"{self.genotype}\nCell {self.index}: {size} on CIFAR-10\n\n{table}"
+        rows = {"this cell": self}
+        figures = "\n" + _accuracy_table(self.table, rows) if self.in_benchmark else NOT_IN_TABLE
+        lines = self.genotype, self.table.describe(self), figures, self.table.hint
+        return "\n".join(filter(None, lines))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +67,8 @@ class SizeResult:
     def __str__(self) -> str:
         def row(name: str, network: Network) -> list[Any]:
             scale, madds = network.scale, network.madds
-            shape = scale.channels, scale.layers, scale.classes, scale.image_size
+            layers = None if fixes_depth(genotype_class(self.space)) else scale.layers
+            shape = scale.channels, layers, scale.classes, scale.image_size
             return [name, *shape, network.parameters, madds and madds / 1e6]
 
         header = ["Built as for", "Channels", "Layers", "Classes", "Image size"]
@@ -86,15 +88,20 @@ def lookup(
     """A cell's row of the benchmark or, for another space or another scale, its sizes.
 
     Args:
-        genotype: Anything that `parse_genotype` reads, or an index in the benchmark.
+        genotype: Anything that `parse_genotype` reads, or the hash of a cell in the table.
         channels, layers, classes, image_size: Replace those of the space's usual networks.
     """
-    cell = parse_genotype(genotype if isinstance(genotype, os.PathLike) else str(genotype))
+    given = genotype if isinstance(genotype, os.PathLike) else str(genotype)
+    cell = cell_named(os.fspath(given)) or parse_genotype(given)
     asked = {"channels": channels, "layers": layers, "classes": classes, "image_size": image_size}
     changes: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
-    if cell.has_benchmark and not changes and (table := Table.load()).holds(cell):
-        entry = table.entry(cell)
-        return LookupResult(**vars(entry), index=cell.index, baselines=table.baselines())
+    if not changes and (table := load_table(cell.space)):
+        context = {"baselines": table.baselines(), "structure": cell.to_json(), "table": table}
+        return LookupResult(**vars(table.entry(cell)), **context)
+    if not cell.scales:
+        raise UserError(f"{cell.space} has no stand-alone network; drop {', '.join(changes)}.")
+    if "layers" in changes and fixes_depth(type(cell)):
+        raise UserError(f"A {cell.space} genotype lists its own layers; drop layers.")
     scales = {name: dataclasses.replace(scale, **changes) for name, scale in cell.scales.items()}
     return SizeResult(str(cell), cell.space, cell.to_json(), networks(cell, scales))
 
@@ -111,43 +118,76 @@ class SearchResult:
     """The benchmark's row for each seed that found one of its cells."""
     baselines: dict[str, Accuracies]
     """Empty for a space with no benchmark."""
+    table: Benchmark | None = dataclasses.field(repr=False, compare=False)
 
     @classmethod
     def of(
-        cls, folder: Path, data: str, runs: tuple[RunResult, ...], table: Table | None = None
+        cls, folder: Path, data: str, runs: tuple[RunResult, ...], table: Benchmark | None = None
     ) -> "SearchResult":
-        table = table or Table.load()
-        cells = {run.seed: cell_of(run) for run in runs if run.genotype}
-        entries = {seed: table.entry(cell) for seed, cell in cells.items() if table.holds(cell)}
-        has_benchmark = all(genotype_class(run.space).has_benchmark for run in runs)
-        return cls(folder, data, runs, entries, table.baselines() if has_benchmark else {})
+        """`table` saves loading that of the runs' space."""
+        if not (table := table or (load_table(runs[0].space) if runs else None)):
+            return cls(folder, data, runs, {}, {}, None)
+        found = {run.seed: table.entry(cell_of(run)) for run in runs if run.genotype}
+        entries = {seed: entry for seed, entry in found.items() if entry.in_benchmark}
+        return cls(folder, data, runs, entries, table.baselines(), table)
 
     def to_json(self) -> dict[str, object]:
-        runs = []
-        for run in self.runs:
-            entry, unknown = self.entries.get(run.seed), dict.fromkeys(COLUMNS)
-            benchmark, rank = (entry.benchmark, entry.rank) if entry else (unknown, unknown)
-            runs.append(
-                run.outcome() | {"in_benchmark": bool(entry), "benchmark": benchmark, "rank": rank}
-            )
-            if not self.baselines:
-                runs[-1]["sizes"] = run.genotype and networks_json(cell_of(run))
         context = {"baselines": self.baselines, "data": self.data, "folder": str(self.folder)}
-        return {"runs": runs, **context}
+        return {"runs": [run.outcome() | self._measured(run) for run in self.runs], **context}
 
     def __str__(self) -> str:
-        parts = [f"Searched on {self.data}.", *map(_describe, self.runs)]
+        parts = [f"Searched on {self.data}.", *map(self._describe, self.runs)]
+        if staged := [run for run in self.runs if run.genotype and not has_alpha(run)]:
+            from beta_darts_jax.reports.curriculum import stages_sheet  # It imports Matplotlib.
+
+            parts.append(stages_sheet(staged).text())
         found = {f"seed {run.seed}": cell_of(run) for run in self.runs if run.genotype}
         diverged = len(self.runs) - len(found)
         mean = f"mean ± std of {len(found)}" + f" ({diverged} diverged)" * bool(diverged)
-        if self.entries:
+        if found and self.table:
             rows = {f"seed {seed}": entry for seed, entry in self.entries.items()}
-            # A mean over only the cells that the benchmark holds would be biased.
+            # A mean over only the cells that the table holds would be biased.
             is_whole = 1 < len(rows) == len(found)
-            parts.append(_accuracy_table(rows, self.baselines, mean if is_whole else None))
-        elif found and not self.baselines:
+            figures = _accuracy_table(self.table, rows, mean if is_whole else None) if rows else ""
+            parts.append("\n".join(filter(None, (figures, self.table.hint))))
+        elif found:
             parts += [_size_table(found, mean), training_hint(self.folder)]
-        return "\n\n".join([*parts, f"History, figures and checkpoints: {self.folder}"])
+        return "\n\n".join(
+            [*filter(None, parts), f"History, figures and checkpoints: {self.folder}"]
+        )
+
+    def _measured(self, run: RunResult) -> dict[str, object]:
+        unknown = Entry("", False, dict.fromkeys(COLUMNS), dict.fromkeys(COLUMNS))
+        if not self.table:
+            known = {name: vars(unknown)[name] for name in ("in_benchmark", "benchmark", "rank")}
+            return known | {"sizes": run.genotype and networks_json(cell_of(run))}
+        entry = self.table.entry(cell_of(run)) if run.genotype else unknown
+        path = [self.table.accuracies(cell_of(run, epoch.genotype)) for epoch in run.history]
+        trajectory = {column: [each[column] for each in path] for column in self.table.followed}
+        return vars(entry) | {"genotype": run.genotype, "trajectory": trajectory}
+
+    def _describe(self, run: RunResult) -> str:
+        if run.status == Status.DIVERGED:
+            when = "while DARTS+PT tuned it" if run.projection else f"in epoch {run.epochs + 1}"
+            rates = "--weight-lr" + " or --alpha-lr" * has_alpha(run)
+            return f"Seed {run.seed} diverged {when} and found no cell; a lower {rates} may help."
+        fired = " / ".join(str(firing.epoch) if firing else "–" for firing in run.criteria.values())
+        lines = [
+            f"Seed {run.seed} {run.status} after epoch {run.epochs} at a training loss of "
+            f"{run.history[-1].train_loss:.2f}"
+            + (f"; criteria 1 / 2 / 3 fired after {fired}." if fired else ".")
+            + " DARTS+PT then derived:" * bool(run.projection),
+            str(run.genotype),
+        ]
+        cell = cell_of(run)
+        if not self.table:
+            collapse = f"It has collapsed: most operations of its {cell.main_cell} have no weights."
+            lines += [collapse] * has_collapsed(run) + size_remarks(networks(cell))
+        elif has_own_operation(cell):
+            lines.append("This cell uses an operation of your own, so it has no benchmark row.")
+        elif run.seed not in self.entries:
+            lines.append(NOT_IN_TABLE)
+        return "\n".join(lines)
 
 
 def training_hint(folder: Path) -> str:
@@ -160,27 +200,23 @@ def column_title(column: str, separator: str = "\n") -> str:
     return DATA_SETS[data_set] + separator + split
 
 
-def _describe(run: RunResult) -> str:
-    if run.status == Status.DIVERGED:
-        when = "while DARTS+PT tuned it" if run.projection else f"in epoch {run.epochs + 1}"
-        return (
-            f"Seed {run.seed} diverged {when} and found no cell; "
-            "a lower --weight-lr or --alpha-lr may help."
-        )
-    fired = " / ".join(str(firing.epoch) if firing else "–" for firing in run.criteria.values())
-    lines = [
-        f"Seed {run.seed} {run.status} after epoch {run.epochs} at a training loss of "
-        f"{run.history[-1].train_loss:.2f}; criteria 1 / 2 / 3 fired after {fired}."
-        + " DARTS+PT then derived:"
-        * bool(run.projection),
-        str(run.genotype),
-    ]
-    if not (cell := cell_of(run)).has_benchmark:
-        collapse = f"It has collapsed: most edges of its {cell.main_cell} have no weights."
-        lines += [collapse] * has_collapsed(run) + size_remarks(networks(cell))
-    elif has_own_operation(cell):
-        lines.append("This cell uses an operation of your own, so it has no benchmark row.")
-    return "\n".join(lines)
+def accuracy_title(table: Benchmark) -> str:
+    return f"{table.name} accuracy (%) after {table.epochs} epochs of training"
+
+
+def baseline_rows(table: Benchmark, columns: list[str]) -> list[list[Any]]:
+    """Those of which anything is known."""
+    labels = {table.reference.key: f"{table.reference.label}, no search"}
+    labels |= {"median": "median cell", "optimum": "optimum"}
+    baselines = table.baselines()
+    rows = {label: [baselines[name][c] for c in columns] for name, label in labels.items()}
+    return [[label, *values] for label, values in rows.items() if any(values)]
+
+
+def baseline_note(table: Benchmark) -> str:
+    cells = f"all {table.cell_count:,} cells of {table.scope}"
+    note = f"The median and the optimum are over {cells}, in each column alone."
+    return note if any(table.baselines()["median"].values()) else ""
 
 
 def _size_table(cells: dict[str, Architecture], mean_label: str) -> str:
@@ -192,18 +228,16 @@ def _size_table(cells: dict[str, Architecture], mean_label: str) -> str:
 
 
 def _accuracy_table(
-    entries: dict[str, Entry], baselines: dict[str, Accuracies], mean_label: str | None = None
+    table: Benchmark, entries: Mapping[str, Entry], mean_label: str | None = None
 ) -> str:
     known = [entry.benchmark for entry in entries.values()]
     columns = [c for c in COLUMNS if any(row[c] is not None for row in known)]
     rows: list[list[Any]] = []
     for name, entry in entries.items():
         rows.append([name, *(entry.benchmark[c] for c in columns)])
-        rows.append([f"  rank of {CELL_COUNT:,}", *(entry.rank[c] for c in columns)])
+        if any(entry.rank.values()):
+            rows.append([f"  rank of {table.cell_count:,}", *(entry.rank[c] for c in columns)])
     if mean_label:
         rows.append([mean_label, *(Spread.of([row[c] for row in known]) for c in columns)])
-    references = [[label, *map(baselines[name].get, columns)] for name, label in BASELINES.items()]
-    note = "The median and the optimum are taken in each column alone."
-    text = Sheet(ACCURACY_TITLE, ["", *map(column_title, columns)], rows, note, references).text()
-    hint = "\n`beta-darts import-benchmark FILE` adds the test accuracies."
-    return text + hint * (len(columns) < len(COLUMNS))
+    header, references = ["", *map(column_title, columns)], baseline_rows(table, columns)
+    return Sheet(accuracy_title(table), header, rows, baseline_note(table), references).text()

@@ -70,11 +70,22 @@ def size_remarks(found: Mapping[str, Network]) -> list[str]:
     ]
 
 
-def describe_scales(kind: type[Architecture]) -> str:
-    each = (
-        f"{scale.channels} channels and {scale.layers} layers for {name}"
-        for name, scale in kind.scales.items()
+def fixes_depth(kind: type[Architecture]) -> bool:
+    """Whether a genotype lists all its layers, so that a scale's count for nothing."""
+    return any(
+        cell.size(scale) == cell.size(dataclasses.replace(scale, layers=scale.layers + 1))
+        for cell in kind.published().values()
+        for scale in kind.scales.values()
     )
+
+
+def describe_scales(kind: type[Architecture]) -> str:
+    def described(scale: Scale) -> str:
+        if fixes_depth(kind):
+            return f"{scale.image_size}×{scale.image_size} images"
+        return f"{scale.channels} channels and {scale.layers} layers"
+
+    each = (f"{described(scale)} for {name}" for name, scale in kind.scales.items())
     return f"With {', and '.join(each)}. {COUNTED}"
 
 

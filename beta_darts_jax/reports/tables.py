@@ -4,10 +4,10 @@ import collections
 import dataclasses
 import shlex
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from beta_darts_jax.benchmarks.table import COLUMNS
+from beta_darts_jax.benchmarks.benchmark import Benchmark
 from beta_darts_jax.config.search import OFF
 from beta_darts_jax.genotypes.sizes import MOBILE_LIMIT
 from beta_darts_jax.records.results import RunResult, Status
@@ -15,11 +15,17 @@ from beta_darts_jax.reports.cells import (
     cell_of,
     has_collapsed,
     has_own_operation,
-    parameter_free_edges,
+    parameter_free_count,
 )
-from beta_darts_jax.reports.comparison import CONTROLS, Comparison, VariantResult
+from beta_darts_jax.reports.comparison import Comparison, VariantResult, control_titles
 from beta_darts_jax.reports.differences import MIN_SEEDS
-from beta_darts_jax.reports.results import ACCURACY_TITLE, BASELINES, column_title, training_hint
+from beta_darts_jax.reports.results import (
+    accuracy_title,
+    baseline_note,
+    baseline_rows,
+    column_title,
+    training_hint,
+)
 from beta_darts_jax.reports.sheets import Sheet, Spread
 from beta_darts_jax.reports.sizes import (
     SIZE_TITLE,
@@ -33,13 +39,13 @@ _CRITERIA = (1, 2, 3)
 
 
 def tables(comparison: Comparison) -> dict[str, Sheet]:
-    makers = *_main_tables(comparison), criteria, runs, settings
-    return {make.__name__: make(comparison) for make in makers}
+    makers = *[criteria] * bool(comparison.with_alpha), runs, settings
+    return _main_tables(comparison) | {make.__name__: make(comparison) for make in makers}
 
 
 def summary(comparison: Comparison) -> str:
     """The main tables as text."""
-    sheets = [make(comparison) for make in _main_tables(comparison)]
+    sheets = _main_tables(comparison).values()
     folder = shlex.quote(str(comparison.folder))
     return "\n\n".join(
         [
@@ -54,9 +60,14 @@ def summary(comparison: Comparison) -> str:
     )
 
 
-def _main_tables(comparison: Comparison) -> list[Callable[[Comparison], Sheet]]:
-    first = [accuracy, differences, controls] if comparison.kind.has_benchmark else [sizes]
-    return [*first, outcomes, cells]
+def _main_tables(comparison: Comparison) -> dict[str, Sheet]:
+    last = {"outcomes": outcomes(comparison), "cells": cells(comparison)}
+    if not (table := comparison.table):
+        return {"sizes": sizes(comparison)} | last
+    if not comparison.has_measures:
+        return last
+    first = {"accuracy": accuracy(comparison, table), "differences": differences(comparison)}
+    return first | {"controls": controls(comparison, table)} | last
 
 
 def remarks(comparison: Comparison) -> list[str]:
@@ -69,8 +80,10 @@ def remarks(comparison: Comparison) -> list[str]:
         by_runs[search.folder, str([run.projection for run in search.runs])].append(variant.label)
         found += (f"{variant.label}: {each}" for each in _cell_remarks(comparison, variant))
     searches = [variant.search for variant in variants if variant.found]
-    if searches and not comparison.kind.has_benchmark:
-        found.append(training_hint(searches[0].folder))
+    if not (table := comparison.table):
+        found += [training_hint(search.folder) for search in searches[:1]]
+    elif table.hint and comparison.metric not in table.moments:
+        found += table.hint.splitlines()
     same = (labels for labels in by_runs.values() if len(labels) > 1)
     return found + [f"These are the same runs: {'; '.join(labels)}." for labels in same]
 
@@ -80,10 +93,12 @@ def _cell_remarks(comparison: Comparison, variant: VariantResult) -> Iterator[st
     if own := sum(map(has_own_operation, found)):
         lack = (
             "have no benchmark row, so there is no mean accuracy"
-            if kind.has_benchmark
+            if comparison.table
             else "are not counted, so there is no mean size"
         )
         yield f"{own} of {len(found)} cells use an operation of your own and {lack}."
+    if comparison.table and (absent := len(found) - own - len(variant.search.entries)):
+        yield f"{absent} of {len(found)} cells are not in the table, so there is no mean accuracy."
     for name in kind.scales:
         if over := sum(networks(cell)[name].over_mobile_limit for cell in found):
             limit = f"{MOBILE_LIMIT / 1e6:.0f}M MAdds"
@@ -106,25 +121,25 @@ def sizes(comparison: Comparison) -> Sheet:
     return Sheet(SIZE_TITLE, header, rows, note + describe_scales(kind), references)
 
 
-def accuracy(comparison: Comparison) -> Sheet:
-    variants, baselines = comparison.variants.values(), comparison.table.baselines()
+def accuracy(comparison: Comparison, table: Benchmark) -> Sheet:
+    variants = comparison.variants.values()
     columns = [
         column
-        for column in COLUMNS
-        if comparison.random_cell(column) or any(each.accuracy(column) for each in variants)
+        for column in table.measured
+        if column in (*table.followed, *table.moments) or any(v.accuracy(column) for v in variants)
     ]
     rows = [[each.label, len(each.found), *map(each.accuracy, columns)] for each in variants]
-    references: list[list[Any]] = [["random cell", None, *map(comparison.random_cell, columns)]]
-    references += [
-        [label, None, *(Spread.of([baselines[name][column]]) for column in columns)]
-        for name, label in BASELINES.items()
+    references: list[list[Any]] = [
+        [label, None, *(Spread.of([value]) for value in values)]
+        for label, *values in baseline_rows(table, columns)
     ]
-    note = (
-        "Mean ± sample standard deviation over the seeds that found a cell, or over all cells. "
-        "The median and the optimum are taken in each column alone."
-    )
+    note = "Mean ± sample standard deviation over the seeds that found a cell"
+    if table.moments:
+        references.insert(0, ["random cell", None, *map(comparison.random_cell, columns)])
+        note += ", or over all cells"
     header = ["Method", "Seeds", *map(column_title, columns)]
-    return Sheet(ACCURACY_TITLE, header, rows, note, references)
+    note = f"{note}. {baseline_note(table)}".strip()
+    return Sheet(accuracy_title(table), header, rows, note, references)
 
 
 def differences(comparison: Comparison) -> Sheet:
@@ -142,15 +157,16 @@ def differences(comparison: Comparison) -> Sheet:
     )
 
 
-def controls(comparison: Comparison) -> Sheet:
+def controls(comparison: Comparison, table: Benchmark) -> Sheet:
     shuffled = {variant.control for variant in comparison.variants.values()}
     searches = (label for label in comparison.variants if label not in shuffled)
     return Sheet(
         f"Did the search help? {comparison.metric_name} accuracy minus that of each control",
-        ["Method", *CONTROLS.values()],
+        ["Method", *control_titles(table)],
         [[label, *comparison.controls(label).values()] for label in searches],
-        "Random cells are the exact mean over all cells, or over all with as many parameters. "
-        "Mean and 95% interval, which equal differences lack; a star means better or worse.",
+        f"Random cells are the exact mean over all of {table.scope}, or over those with as many "
+        "parameters. Mean and 95% interval, which equal differences lack; a star means better or "
+        "worse.",
     )
 
 
@@ -161,14 +177,14 @@ def outcomes(comparison: Comparison) -> Sheet:
         return [
             *(variant.label, len(found), *map(statuses.count, (Status.DIVERGED, Status.RUNNING))),
             *(sum(map(has_collapsed, found)), None if rate is None else round(100 * rate)),
-            Spread.of(list(map(parameter_free_edges, found))),
+            Spread.of(list(map(parameter_free_count, found))),
             len(variant.cells),
         ]
 
     header = ["Method", "Found\na cell", "Diverged", "Unfinished", "Collapsed"]
-    header += ["Collapse\nrate (%)", "Parameter-free\nedges", "Distinct\ncells"]
+    header += ["Collapse\nrate (%)", "Parameter-free\noperations", "Distinct\ncells"]
     main_cell = comparison.kind.main_cell
-    note = f"A {main_cell} has collapsed if more than half of its edges have no weights."
+    note = f"A {main_cell} has collapsed if more than half of its operations have no weights."
     return Sheet("How the runs ended", header, list(map(row, comparison.variants.values())), note)
 
 
@@ -184,35 +200,36 @@ def cells(comparison: Comparison) -> Sheet:
 
 def criteria(comparison: Comparison) -> Sheet:
     def at(criterion: int, found: list[RunResult]) -> list[Any]:
-        fired = [(run, firing) for run in found if (firing := run.criteria[criterion])]
+        fired = [(run, firing) for run in found if (firing := run.criteria.get(criterion))]
         values = [comparison.headline(run, firing.genotype) for run, firing in fired]
         return [len(fired), Spread.of([firing.epoch for _, firing in fired]), Spread.of(values)]
 
-    measure = "accuracy" if comparison.kind.has_benchmark else "size"
+    measure = "accuracy" if comparison.table else "size"
     parts, meaning = ("runs", "epoch", measure), comparison.headline_title.replace("\n", " ")
     return Sheet(
         "Where each stopping criterion fired",
         ["Method", *(f"Criterion {c}\n{part}" for c in _CRITERIA for part in parts)],
         [
             [label, *(figure for c in _CRITERIA for figure in at(c, variant.found))]
-            for label, variant in comparison.variants.items()
+            for label, variant in comparison.with_alpha.items()
         ],
         "Criteria 1, 2 and 3 fire when the spread of α has stopped growing on one, half and all "
-        f"of the edges. The {measure} is {meaning}, for the cell at that epoch.",
+        f"of its rows. The {measure} is {meaning}, for the cell at that epoch.",
     )
 
 
 def runs(comparison: Comparison) -> Sheet:
-    has_benchmark, rows = comparison.kind.has_benchmark, []
+    has_benchmark, rows = bool(comparison.table), []
+    shown = _CRITERIA if comparison.with_alpha else ()
     for label, variant in comparison.variants.items():
         for run in variant.search.runs:
             entry = variant.search.entries.get(run.seed)
-            fired = (firing and firing.epoch for firing in map(run.criteria.get, _CRITERIA))
+            fired = (firing and firing.epoch for firing in map(run.criteria.get, shown))
             figures: list[Any] = [comparison.headline(run) if run.genotype else None]
             figures += [entry and entry.parameters] * has_benchmark
             start = label, str(run.seed), str(run.status), run.epochs
             rows.append([*start, *fired, *figures, run.genotype])
-    header = ["Method", "Seed", "Status", "Epochs", *(f"Criterion\n{each}" for each in _CRITERIA)]
+    header = ["Method", "Seed", "Status", "Epochs", *(f"Criterion\n{each}" for each in shown)]
     header += [comparison.headline_title, *["Parameters"] * has_benchmark, "Cell"]
     return Sheet("Every run", header, rows)
 

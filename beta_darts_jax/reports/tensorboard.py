@@ -8,7 +8,7 @@ import numpy as np
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.reports.cells import cell_of
 from beta_darts_jax.reports.comparison import Comparison
-from beta_darts_jax.reports.diagnostics import diagnostics
+from beta_darts_jax.reports.diagnostics import mean_diagnostics
 
 _SUFFIX = ".beta-darts"
 
@@ -21,11 +21,11 @@ def write_scalars(comparison: Comparison, folder: Path) -> None:
         raise UserError("TensorBoard scalars need `pip install tensorboardX`.") from error
     for old in folder.glob(f"*/seed-*/events.out.tfevents.*{_SUFFIX}"):
         old.unlink()
-    group = "benchmark" if comparison.kind.has_benchmark else "millions"
+    group = "benchmark" if comparison.table else "millions"
     for number, (label, variant) in enumerate(comparison.variants.items(), 1):
         name = f"{number}-" + re.sub(r"[^\w+=.-]+", "_", label)[:60]
         for run in (run for run in variant.search.runs if run.history):
-            curves = {k: v.reshape(run.epochs, -1).mean(1) for k, v in diagnostics(run).items()}
+            curves = mean_diagnostics(run)
             rows = [comparison.measures(cell_of(run, e.genotype)) for e in run.history]
             curves |= {f"{group}/{c}": np.array([r[c] for r in rows], float) for c in rows[0]}
             path = str((folder / name / f"seed-{run.seed}").resolve())

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import beta_darts_jax as bd
-from beta_darts_jax.benchmarks.official_files import read_official
-from beta_darts_jax.benchmarks.table import Table, imported_path
+from beta_darts_jax.benchmarks.nasbench201 import NasBench201Table, imported_path
+from beta_darts_jax.benchmarks.nasbench201_files import read_official
 from beta_darts_jax.genotypes.nasbench201 import Cell, all_cells
 
 pytestmark = pytest.mark.usefixtures("empty_home")
@@ -163,7 +163,7 @@ def test_ranks_and_optima_wait_for_a_complete_column(tmp_path):
     assert partial.rank["cifar100_test"] is partial.baselines["optimum"]["cifar100_test"] is None
     assert imported("1835") == [None] * 3
 
-    pairs = zip(all_cells(), Table.load().columns["cifar100_valid"], strict=True)
+    pairs = zip(all_cells(), NasBench201Table.load().columns["cifar100_valid"], strict=True)
     (tmp_path / "b.csv").write_text(
         "arch,cifar100_test\n" + "".join(f"{c},{v}\n" for c, v in pairs)
     )

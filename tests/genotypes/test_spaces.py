@@ -1,13 +1,20 @@
 import json
+import re
 
 import pytest
 
 from beta_darts_jax import UserError
+from beta_darts_jax.genotypes import mobilenet, nasbench101
 from beta_darts_jax.genotypes.darts import PUBLISHED
 from beta_darts_jax.genotypes.nasbench201 import Cell
 from beta_darts_jax.genotypes.spaces import GENOTYPES, parse_genotype
 
-EXAMPLES = {"nasbench201": Cell.parse("9930"), "darts": PUBLISHED["CNAS"]}
+EXAMPLES = {
+    "nasbench201": Cell.parse("9930"),
+    "darts": PUBLISHED["CNAS"],
+    "mobilenet": mobilenet.MobileNetGenotype([["mb3_3x3", "skip"]] * 6),
+    **dict.fromkeys(nasbench101.SPACE_NUMBERS, nasbench101.Cell.of([[0], [0, 1]], ["maxpool3x3"])),
+}
 
 
 @pytest.mark.parametrize("space", GENOTYPES)
@@ -16,13 +23,13 @@ def test_each_space_is_recognised_in_text_json_and_windows_files(space, tmp_path
     path.write_bytes(f"{example}\n\n".replace(", ", ",\r\n").encode("utf-8-sig"))
     for text in (str(example), json.dumps(example.to_json()), path, str(path)):
         assert parse_genotype(text) == parse_genotype(text, space) == example
-    assert example.space == space and example.graphs()[0].name == example.main_cell
+    assert space.startswith(example.space) and example.graphs()[0].name == example.main_cell
     assert [o for graph in example.graphs() for o in graph.operations] == list(example.operations)
 
 
 @pytest.mark.parametrize("space", GENOTYPES)
 def test_operations_add_to_the_spaces_own(space):
-    text = str(EXAMPLES[space]).replace("skip_connect", "mine")
+    text = re.sub(r"skip\w*|maxpool3x3", "mine", str(EXAMPLES[space]))
     for operations in (["mine"], ["none", "mine"]):
         assert str(parse_genotype(text, operations=operations)) == text
     with pytest.raises(UserError, match="unknown operation 'mine'"):

@@ -69,18 +69,12 @@ def compared(write_search, tmp_path):
 
 
 @pytest.fixture
-def write_darts_search():
+def write_space_search():
     """Like `write_search`; a run is a genotype for each epoch, and α drifts at random."""
 
-    def write(path, label, runs, statuses=None, options=darts.OPERATIONS):
+    def write(path, label, runs, space, groups, statuses=None):
         path.mkdir(parents=True)
-        settings = SearchConfig().resolved(1.0, 2.3).settings() | {"space": "darts"}
-        rows = tuple(f"{target}←{source}" for target, source in darts.EDGES)
-        groups = (
-            ChoiceGroup("normal", rows, options, darts.PARAMETER_FREE),
-            ChoiceGroup("reduce", rows, options, darts.PARAMETER_FREE),
-            ChoiceGroup("edges", ("normal", "reduce"), ("0", "1", "2"), primary=False),
-        )
+        settings = SearchConfig().resolved(1.0, 2.3).settings() | {"space": space}
         for seed, genotypes in enumerate(runs):
             rng, history = np.random.default_rng(seed), []
             drift = {g.name: rng.normal(size=(len(g.rows), len(g.options))) for g in groups}
@@ -92,3 +86,37 @@ def write_darts_search():
         return path
 
     return write
+
+
+@pytest.fixture
+def write_darts_search(write_space_search):
+    def write(path, label, runs, statuses=None, options=darts.OPERATIONS):
+        rows = tuple(f"{target}←{source}" for target, source in darts.EDGES)
+        groups = (
+            ChoiceGroup("normal", rows, options, darts.PARAMETER_FREE),
+            ChoiceGroup("reduce", rows, options, darts.PARAMETER_FREE),
+            ChoiceGroup("edges", ("normal", "reduce"), ("0", "1", "2"), primary=False),
+        )
+        return write_space_search(path, label, runs, "darts", groups, statuses)
+
+    return write
+
+
+@pytest.fixture
+def into_stages():
+    """Rewrites a search as one of CNAS: no α, no criteria, and a stage for every two epochs."""
+
+    def staged(epoch):
+        stage, is_last = (epoch.epoch + 1) // 2, epoch.epoch % 2 == 0
+        measured = dict.fromkeys(("reward", "entropy", "best_accuracy"), 0.25 if is_last else None)
+        opened = list(OPERATIONS[:stage])
+        return dataclasses.replace(epoch, stage=stage, open_operations=opened, **measured)
+
+    def rewrite(path):
+        for folder in SearchFolder(path).runs():
+            run = folder.read()
+            history = tuple(map(staged, run.history))
+            folder.write(dataclasses.replace(run, criteria={}, history=history))
+        return path
+
+    return rewrite

@@ -1,4 +1,4 @@
-"""Reads test accuracies from the files of NAS-Bench-201 and NATS-Bench, without PyTorch."""
+"""Reads test accuracies from a CSV, or NAS-Bench-201's and NATS-Bench's files without PyTorch."""
 
 import bz2
 import contextlib
@@ -12,11 +12,15 @@ from typing import IO, Any
 
 from tqdm.utils import CallbackIOWrapper
 
-from beta_darts_jax.benchmarks.table import Accuracies
+from beta_darts_jax.benchmarks.benchmark import Accuracies
+from beta_darts_jax.benchmarks.nasbench201 import TEST_COLUMNS
+from beta_darts_jax.benchmarks.spreadsheet import Layout, accuracy
 from beta_darts_jax.formats import archives, pickles
 from beta_darts_jax.genotypes.nasbench201 import Cell
 from beta_darts_jax.progress import progress_bar
 
+SUFFIXES = (".pth", ".pbz2", ".pickle", ".tar", ".zip")
+_CELL_COLUMNS = ("arch", "genotype", "arch_str")
 _RESULTS = {
     "cifar10_test": ("cifar10", "ori-test@199"),
     "cifar100_test": ("cifar100", "x-test@199"),
@@ -38,6 +42,18 @@ def read_official(path: Path) -> dict[Cell, Accuracies]:
                 _summarise(record)
                 rows[Cell.parse(record["arch_str"])] = record["accuracies"]
         return rows
+
+
+def _parse_row(row: dict[str, str]) -> tuple[Cell, Accuracies]:
+    cell = Cell.parse(next(row[name] for name in _CELL_COLUMNS if name in row))
+    return cell, {name: accuracy(name, row[name]) for name in TEST_COLUMNS if name in row}
+
+
+CSV = Layout(
+    needed=(_CELL_COLUMNS, TEST_COLUMNS),
+    parse=_parse_row,
+    aliases={"imagenet16_120_test": "imagenet16_test"},
+)
 
 
 def _summarise(record: dict[Any, Any]) -> None:
