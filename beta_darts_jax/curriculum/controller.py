@@ -80,7 +80,7 @@ class Controller:
         """Each cell's picks for a `Sample`. `order` holds the options as they open."""
         _, slot, sources = self._decisions.T
         inputs = [rows for node in self.slots for rows in node]
-        source = jnp.zeros((self.cells, len(inputs)), tokens.dtype)
+        source = jnp.zeros((self.cells, len(inputs)), int)
         source = source.at[:, slot[sources > 0]].set(tokens[:, sources > 0].clip(0))
         rows = [jnp.array(rows)[source[:, index]] for index, rows in enumerate(inputs)]
         position = tokens[:, sources == 0] - self._sources
