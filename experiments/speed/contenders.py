@@ -55,7 +55,7 @@ def search_command(
     size: Size, seeds: int = 1, space: Space = "nasbench201", **settings: Any
 ) -> Stepper:
     """What `beta-darts search` runs, with its sampling, augmentation and bookkeeping."""
-    from beta_darts_jax import SearchConfig, load_images
+    from beta_darts_jax import SearchConfig
     from beta_darts_jax.runs.plan import Plan
     from beta_darts_jax.runs.searching import search_driver, search_program, search_run
 
@@ -66,7 +66,7 @@ def search_command(
         config = SearchConfig(
             **vars(size), **usual | settings, space=space, seeds=range(seeds), out=Path(unused)
         )
-        plan = Plan.of(config, load_images(image_size=config.image_size))
+        plan = Plan.of(config)
         with search_driver(search_program(plan), plan) as driver:
             states, take_steps = driver.prepare([search_run(plan, s) for s in config.seeds], seeds)
     return lambda steps: take_steps(states, 0, steps)
