@@ -1,6 +1,5 @@
 """The images of a search, in memory or streamed."""
 
-import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -95,8 +94,8 @@ class SearchSet:
         batch_size: int,
         epochs: int,
         shuffle_labels: bool,
-    ) -> Generator[tuple[Batch, Batch], None, None]:
-        """Yields w's batch and α's for each step. They depend only on the seed and its number.
+    ) -> Generator[Batch, None, None]:
+        """For each step, w's batch followed by α's. They depend only on the seed and its number.
 
         w's images get random resized crops, and copies labelled −1 fill an epoch's last batch.
         α's get central crops, and a pass through them drops those that fill no batch.
@@ -126,7 +125,4 @@ class SearchSet:
             return decode(example, self.shape, crop), donor.label if place < len(order) else -1
 
         steps = range(first_step, epochs * epoch_steps)
-        with contextlib.closing(read_ahead(read, seed, weight_size + alpha_size, steps)) as batches:
-            for both in batches:
-                images, labels = (np.split(values, [weight_size]) for values in both)
-                yield (images[0], labels[0]), (images[1], labels[1])
+        return read_ahead(read, seed, weight_size + alpha_size, steps)

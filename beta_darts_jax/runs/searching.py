@@ -69,18 +69,9 @@ def search_run(plan: Plan, seed: int) -> Run:
     config, stream = plan.config, None
     if not plan.images.in_memory:
         settings = {name: vars(config)[name] for name in ("batch_size", "epochs", "shuffle_labels")}
-        stream = functools.partial(
-            _joined, plan.images.stream, seed=seed, split=plan.split, **settings
-        )
+        stream = functools.partial(plan.images.stream, seed=seed, split=plan.split, **settings)
     numbers = (Numbers if config.curriculum == "none" else curriculum.Numbers).of(config, seed)
     return Run(f"{plan.label}, seed {seed}", seed, numbers, plan.folder.run(seed), stream=stream)
-
-
-def _joined(stream: Any, *arguments: Any, **settings: Any) -> Any:
-    return (
-        tuple(map(np.concatenate, zip(*each, strict=True)))
-        for each in stream(*arguments, **settings)
-    )
 
 
 def search_driver(program: AnySearch, plan: Plan) -> AbstractContextManager[Driver]:

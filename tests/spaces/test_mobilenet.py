@@ -107,8 +107,8 @@ def test_initial_weights_follow_the_fan_out():
     assert not weights["classifier"]["bias"].any()
 
 
-def test_a_mixture_and_a_path_at_an_odd_size(float64, form):
-    supernet = MobileNet(channels=1, layers=2, candidates=("mb3_7x7", "skip"), form=form)
+def test_a_mixture_and_a_path_at_an_odd_size(float64, on_cpu):
+    supernet = MobileNet(channels=1, layers=2, candidates=("mb3_7x7", "skip"), form="tuned")
     images, mode = random_like(np.empty((3, 37, 37, 3))), Mode(True, jnp.ones(3))
     rows = random_like(init_alpha(KEY, supernet.choices))
     variables = random_like(shapes_of(supernet, Mixture(rows)))
@@ -133,15 +133,15 @@ def test_a_mixture_and_a_path_at_an_odd_size(float64, form):
     chex.assert_trees_all_close(*results, atol=1e-9)
 
 
-def test_a_network_with_squeeze_and_excitation_and_stochastic_depth(float64, form):
-    network = MobileNetNetwork(channels=2, genotype=SHORT, squeeze_excite=True, form=form)
+def test_a_network_with_squeeze_and_excitation_and_stochastic_depth(float64, on_cpu):
+    network = MobileNetNetwork(channels=2, genotype=SHORT, squeeze_excite=True, form="tuned")
     images, drops = random_like(np.empty((6, 32, 32, 3))), Drops(KEY, paths=0.8 * 2)
     variables = random_like(shapes_of(network))
     # The one residual block is the second of seven, after the fixed one.
     kept = drops.factors(0.8 * 2 * 2 / 8, 7, 6)[1]
     assert 0 < np.count_nonzero(kept) < 6
 
-    def ours(weights):
+    def ours(weights, network=network):
         arguments = variables | {"params": weights}, images, Mode(True, jnp.ones(6)), drops
         return network.apply(*arguments, mutable="batch_stats")[0].main
 
@@ -152,7 +152,9 @@ def test_a_network_with_squeeze_and_excitation_and_stochastic_depth(float64, for
         return by_hand(weights, images, share, jax.nn.relu, jax.nn.swish)
 
     results = (with_gradients(function, variables["params"]) for function in (ours, oracle))
-    chex.assert_trees_all_close(*results, rtol=1e-7, atol=1e-9)
+    chex.assert_trees_all_close(found := next(results), next(results), rtol=1e-7, atol=1e-9)
+    plain = jax.jit(functools.partial(ours, network=network.clone(form="plain")))
+    np.testing.assert_allclose(plain(variables["params"]), found[1], atol=1e-9)
 
 
 def test_each_layer_keeps_its_strongest_option():

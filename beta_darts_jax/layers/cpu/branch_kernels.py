@@ -9,6 +9,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+import jax
+
 from beta_darts_jax.layers.cpu.handler import PARTS, Part
 from beta_darts_jax.layers.cpu.maps import Map
 from beta_darts_jax.layers.cpu.moments import MEAN, VARIANCE, combine, measure
@@ -25,8 +27,9 @@ Tensors = Sequence[Any]
 
 def branch(
     part: Part, shares: Tensor, x: Pending, kernels: Tensors, ys: Tensors, moments: Tensors,
-    image_moments: Tensors, *, maps: Maps,
+    image_moments: Tensors, *, maps: Maps, bands: int,
 ) -> None:  # fmt: skip
+    x, ys = _banded((x, ys), bands)
     reader = Reader(part, x)
     made = [
         kind(part, window, kernel, x.values, y)
@@ -49,9 +52,10 @@ def branch(
 def unbranch(
     part: Part, shares: Tensor, x: Pending, kernels: Tensors, results: Tensors, upstream: Tensors,
     x_gradient: Pending, part_sums: Tensor, kernel_gradients: Tensors, of_parts: Tensors,
-    *, maps: Maps,
+    *, maps: Maps, bands: int,
 ) -> None:  # fmt: skip
     """`results` holds each map's output and moments, and `upstream` their gradients."""
+    x, results, upstream, x_gradient = _banded((x, results, upstream, x_gradient), bands)
     reader, pulled = Reader(part, x), zeros(part, *x.values.shape[1:])
     reader.start_gradient(part_sums)
     made = [
@@ -91,10 +95,11 @@ def unbranch(
 
 
 def blend(
-    part: Part, shares: Tensor, terms: Sequence[Pending], weights: Tensor, out: Tensor,
-    *, offsets: tuple[int, ...],
+    part: Part, _: Tensor, terms: Sequence[Pending], weights: Tensor, out: Tensor,
+    *, offsets: tuple[int, ...], bands: int,
 ) -> None:  # fmt: skip
     """Each term is added to the channels from its offset on."""
+    terms, out = _banded((terms, out), bands)
     readers = [Reader(part, term) for term in terms]
     spans = [range(at, at + each.channels) for at, each in zip(offsets, readers, strict=True)]
     cuts = sorted({end for span in spans for end in (span.start, span.stop)})
@@ -110,11 +115,12 @@ def blend(
 
 
 def unblend(
-    part: Part, shares: Tensor, terms: Sequence[Pending], weights: Tensor, upstream: Tensor,
+    part: Part, _: Tensor, terms: Sequence[Pending], weights: Tensor, upstream: Tensor,
     gradients: Sequence[Pending], part_sums: Tensors, weight_gradient: Tensor,
-    *, offsets: tuple[int, ...],
+    *, offsets: tuple[int, ...], bands: int,
 ) -> None:  # fmt: skip
     """That of the weights is left by channel, [terms, channels]."""
+    terms, upstream, gradients = _banded((terms, upstream, gradients), bands)
     readers = [Reader(part, term) for term in terms]
     for reader, sums in zip(readers, part_sums, strict=True):
         reader.start_gradient(sums)
@@ -128,6 +134,18 @@ def unblend(
             sums = reader.finish_gradient(gradients[index], weights[index])
             for c in channel_runs(part, sums):
                 weight_gradient[index, c] = sums[2, c]
+
+
+def _banded(tensors: Any, bands: int) -> Any:
+    """Each image as so many of one row. XLA would copy it for such a reshape."""
+
+    def cut(tensor: Tensor) -> Tensor:
+        if not bands or len(tensor.shape) < 4:
+            return tensor
+        batch, height, width, channels = tensor.shape
+        return tensor.reshape(batch * bands, 1, height * width // bands, channels)
+
+    return jax.tree.map(cut, tensors)
 
 
 def _sources(maps: Sequence[Map]) -> list[Tensor]:

@@ -1,6 +1,7 @@
 """`branch` and `blend` as differentiable operations on the CPU."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,27 +42,20 @@ def fused_branch(maps: Maps, x: Pending, kernels: Sequence[Any], shares: jax.Arr
 @functools.partial(jax.jit, static_argnums=0)
 def _branch(maps: Maps, x: Pending, kernels: Sequence[Any], shares: jax.Array) -> list[Any]:
     batch, *sides, inputs = x.values.shape
-    widths = [inputs if kernel is None else kernel.shape[3] for kernel in kernels]
-    bands = _bands_for(maps, x.values, widths)
-    banded, shares = _banded(x, bands), shares.repeat(bands or 1) / (bands or 1)
     ys = [
-        like(x.values, (len(shares), *window.sides(*banded.values.shape[1:3]), width))
-        for (_, window), width in zip(maps, widths, strict=True)
+        like(
+            x.values, (batch, *window.sides(*sides), inputs if kernel is None else kernel.shape[3])
+        )
+        for (_, window), kernel in zip(maps, kernels, strict=True)
     ]
+    shares, bands = _in_bands(shares, [x.values, *ys], maps)
     moments = (
         [None if k is None else like(shares, (*n, 2, k.shape[3])) for k in kernels]
         for n in ((), shares.shape)
     )
-    kernels = [
-        k[:, :, 0] if kind is Depthwise else k for (kind, _), k in zip(maps, kernels, strict=True)
-    ]
-    ys, found, _ = launch(
-        branch_kernels.branch, [shares, banded, kernels], [ys, *moments], maps=maps
-    )
-    return [
-        (y.reshape(batch, *window.sides(*sides), -1), own)
-        for (_, window), y, own in zip(maps, ys, found, strict=True)
-    ]
+    arrays = [shares, x, kernels], [ys, *moments]
+    ys, found, _ = launch(branch_kernels.branch, *arrays, maps=maps, bands=bands)
+    return list(zip(ys, found, strict=True))
 
 
 def _branch_rule(maps: Maps, *primals: Any) -> tuple[Any, Any]:
@@ -83,26 +77,18 @@ def _unbranch_rule(maps: Maps, residuals: Any, upstream: Any) -> Any:
 def _unbranch(
     maps: Maps, x: Pending, kernels: Any, shares: Any, results: Any, trained: Any, upstream: Any
 ) -> Any:
-    def turned(kind: type[Map], kernel: Any, *, back: bool = False) -> Any:
-        if kernel is None or kind is not Depthwise:
-            return kernel if kernel is None else adjoint(kernel)
-        return kernel[:, :, None] if back else kernel[:, :, 0]
+    def turned(kind: type[Map], kernel: Any) -> Any:
+        return kernel if kernel is None or kind is Depthwise else adjoint(kernel)
 
-    bands = _bands_for(maps, x.values, [y.shape[3] for y, _ in results])
-    shares, kinds = shares.repeat(bands or 1) / (bands or 1), [kind for kind, _ in maps]
-    inputs = [shares, _banded(x, bands), list(map(turned, kinds, kernels))]
-    inputs += _banded([results, upstream], bands)
-    wanted = inputs[2] if trained.size else [None] * len(maps)
+    shares, bands = _in_bands(shares, [x.values, *(y for y, _ in results)], maps)
+    kinds = [kind for kind, _ in maps]
+    kernels = list(map(turned, kinds, kernels))
+    wanted = jax.tree.map(like, kernels) if trained.size else [None] * len(maps)
     of_parts = jax.tree.map(lambda kernel: like(kernel, (PARTS, *kernel.shape)), wanted)
-    outputs = [
-        jax.tree.map(like, inputs[1]),
-        _sums_like(x, shares),
-        jax.tree.map(like, wanted),
-        of_parts,
-    ]
-    gradient, _, found, _ = launch(branch_kernels.unbranch, inputs, outputs, maps=maps)
-    kernel_gradients = list(map(functools.partial(turned, back=True), kinds, found))
-    return _reshaped(gradient, x), kernel_gradients, None
+    inputs = [shares, x, kernels, results, upstream]
+    outputs = [jax.tree.map(like, x), _sums_like(x, shares), wanted, of_parts]
+    gradient, _, found, _ = launch(branch_kernels.unbranch, inputs, outputs, maps=maps, bands=bands)
+    return gradient, list(map(turned, kinds, found)), None
 
 
 fused_branch.defvjp(_branch_rule, _unbranch_rule, symbolic_zeros=True)
@@ -118,51 +104,43 @@ def fused_blend(offsets: tuple[int, ...], terms: list[Pending], weights: jax.Arr
 def _blend(offsets: tuple[int, ...], terms: list[Pending], weights: jax.Array) -> jax.Array:
     first = terms[0].values
     width = max(at + term.values.shape[3] for at, term in zip(offsets, terms, strict=True))
-    banded = _banded(terms, _bands(first, width))
-    out = like(first, (*banded[0].values.shape[:3], width))
-    inputs = [jnp.zeros(out.shape[0], weights.dtype), banded, weights]
-    (out,) = launch(branch_kernels.blend, inputs, [out], offsets=offsets)
-    return out.reshape(*first.shape[:3], width)
+    out = like(first, (*first.shape[:3], width))
+    places, bands = _in_bands(jnp.zeros(len(first), weights.dtype), [out])
+    return launch(
+        branch_kernels.blend, [places, terms, weights], [out], offsets=offsets, bands=bands
+    )[0]
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _unblend(offsets: tuple[int, ...], residuals: Any, upstream: jax.Array) -> Any:
-    (terms, weights), width = residuals, upstream.shape[3]
-    bands = _bands(upstream, width)
-    banded, upstream = _banded((terms, upstream), bands)
-    inputs = [jnp.zeros(len(upstream), weights.dtype), banded, weights, upstream]
+    terms, weights = residuals
+    places, bands = _in_bands(jnp.zeros(len(upstream), weights.dtype), [upstream])
     sums = [_sums_like(term, weights) for term in terms]
-    outputs = [jax.tree.map(like, banded), sums, like(weights, (len(terms), width))]
-    gradients, _, by_channel = launch(branch_kernels.unblend, inputs, outputs, offsets=offsets)
-    return _reshaped(gradients, terms), by_channel.sum(1)
+    outputs = [jax.tree.map(like, terms), sums, like(weights, (len(terms), upstream.shape[3]))]
+    gradients, _, by_channel = launch(
+        branch_kernels.unblend,
+        [places, terms, weights, upstream],
+        outputs,
+        offsets=offsets,
+        bands=bands,
+    )
+    return gradients, by_channel.sum(1)
 
 
 fused_blend.defvjp(lambda offsets, *values: (_blend(offsets, *values), values), _unblend)
 
 
-def _bands_for(maps: Maps, images: jax.Array, widths: Sequence[int]) -> int:
-    """0 unless no pixel needs its neighbours."""
-    is_pointwise = all(kind is Pointwise for kind, _ in maps)
-    return _bands(images, max(images.shape[3], *widths)) if is_pointwise else 0
+def _in_bands(shares: jax.Array, images: Sequence[Any], maps: Maps = ()) -> tuple[jax.Array, int]:
+    """Where no pixel needs its neighbours, bands of pixels that fit in the cache pass for images.
 
-
-def _bands(images: jax.Array, channels: int) -> int:
-    """How many bands of pixels, which then pass for images, make each fit in the cache."""
-    count = images.shape[1] * images.shape[2]
+    Returns their shares, and how many make an image, or 0.
+    """
+    if any(kind is not Pointwise for kind, _ in maps):
+        return shares, 0
+    count, channels = math.prod(images[0].shape[1:3]), max(each.shape[3] for each in images)
     even = [n for n in range(1, max(1, count // _FEWEST_PIXELS) + 1) if count % n == 0]
-    return next((n for n in even if count // n * channels <= _BAND_VALUES), even[-1])
-
-
-def _banded(tree: Any, bands: int) -> Any:
-    def cut(leaf: jax.Array) -> jax.Array:
-        is_images = bands and leaf.ndim == 4
-        return leaf.reshape(len(leaf) * bands, 1, -1, leaf.shape[3]) if is_images else leaf
-
-    return jax.tree.map(cut, tree)
-
-
-def _reshaped(tree: Any, model: Any) -> Any:
-    return jax.tree.map(lambda leaf, other: leaf.reshape(other.shape), tree, model)
+    bands = next((n for n in even if count // n * channels <= _BAND_VALUES), even[-1])
+    return shares.repeat(bands) / bands, bands
 
 
 def _sums_like(x: Pending, model: jax.Array) -> jax.ShapeDtypeStruct:

@@ -73,7 +73,9 @@ class Pointwise(Map):
 
 
 class Depthwise(Map):
-    """Its kernel is [size, size, channels]."""
+    def prepare(self) -> None:
+        shape = self.window.size, self.window.size, self.x_shape[-1]
+        self.kernel, self.own = self.kernel.reshape(*shape), self.own and self.own.reshape(*shape)
 
     def forward(self, out: Tensor) -> None:
         depthwise.convolve(self.part, self.window, self.source[0], self.kernel, out)
