@@ -106,7 +106,7 @@ class Benchmark(abc.ABC):
         unknown, complete = dict.fromkeys(COLUMNS), self._ascending.items()
         return {
             "optimum": unknown | {column: values[-1] for column, values in complete},
-            "median": unknown | {column: statistics.median(values) for column, values in complete},
+            "median": unknown | {column: _median(values) for column, values in complete},
             self.reference.key: self.accuracies(self.reference.cell),
         }
 
@@ -136,6 +136,10 @@ class Benchmark(abc.ABC):
     @functools.cached_property
     def _ascending(self) -> dict[str, list[float]]:
         return {column: sorted(values) for column in self.measured if (values := self._all(column))}
+
+
+def _median(ascending: Sequence[float]) -> float:
+    return (ascending[(len(ascending) - 1) // 2] + ascending[len(ascending) // 2]) / 2
 
 
 def damaged(path: Path) -> UserError:

@@ -3,6 +3,7 @@
 import bisect
 import dataclasses
 import functools
+import itertools
 import statistics
 import struct
 import zlib
@@ -27,12 +28,13 @@ from beta_darts_jax.genotypes.spaces import Architecture
 CELL_COUNTS = {0: 423_624, 1: 2_685, 2: 7_773, 3: 55_854}
 """Up to isomorphism: the whole benchmark's, and those of each space of NAS-Bench-1Shot1."""
 _MAGIC = b"beta-darts NAS-Bench-101 table 1\n"
-_ROW = struct.Struct("<16sQ6pBIddd")
+_ROW = struct.Struct("=16sQ8pQQddd")
+"""After the digest each field takes 8 bytes, so that a column is a strided view."""
 _IMPORT = "`beta-darts import-benchmark nasbench_only108.tfrecord`"
 
 
 class Row(NamedTuple):
-    """One graph. The file is `_MAGIC`, the packed rows in ascending order, and their CRC-32."""
+    """One graph. The file is `_MAGIC`, a CRC-32, and the packed rows in ascending order."""
 
     digest: bytes
     adjacency: int
@@ -98,7 +100,7 @@ class NasBench101Table(Benchmark):
     def hint(self) -> str | None:
         if not self.packed:
             return f"No table of {self.name} has been imported; {_IMPORT} adds its accuracies."
-        if (held := len(self._members)) == self.cell_count:
+        if (held := sum(self._is_member)) == self.cell_count:
             return None
         return (
             f"The table holds {held:,} of the {self.cell_count:,} cells of {self.scope}, so there "
@@ -115,20 +117,19 @@ class NasBench101Table(Benchmark):
         return {"hash": cell.hash, **measured}
 
     def _all(self, column: str) -> Sequence[float]:
-        if len(self._members) != self.cell_count:
+        if sum(self._is_member) != self.cell_count:
             return []
-        return self._column(column, self._members)
+        values = list(itertools.compress(self._column(column), self._is_member))
+        return [] if column == "parameters" and 0 in values else values
 
     @functools.cached_property
-    def _members(self) -> list[int]:
-        """Where the rows of the space's cells start."""
-        starts = range(0, len(self.packed), _ROW.size)
-        pairs = zip(starts, self._column("spaces", starts), strict=True)
-        return [start for start, spaces in pairs if spaces >> self.number & 1]
+    def _is_member(self) -> list[int]:
+        """For each row, whether the space has its cell."""
+        return [spaces >> self.number & 1 for spaces in self._column("spaces")]
 
-    def _column(self, name: str, starts: Sequence[int]) -> list[Any]:
-        field, unpack = Row._fields.index(name), _ROW.unpack_from
-        return [unpack(self.packed, start)[field] for start in starts]
+    def _column(self, name: str) -> Sequence[Any]:
+        kind: Any = "d" if Row.__annotations__[name] is float else "Q"
+        return memoryview(self.packed).cast(kind)[Row._fields.index(name) + 1 :: _ROW.size // 8]
 
     def _row(self, digest: str) -> Row | None:
         """Only a row whose own graph has this hash counts."""
@@ -165,7 +166,8 @@ def add(source: Path, rows: Collection[Row]) -> int:
             )
         merged[row.digest] = _ROW.pack(*row)
     imported_path().parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(imported_path(), _sealed(b"".join(sorted(merged.values()))))
+    packed = b"".join(sorted(merged.values()))
+    write_atomically(imported_path(), _header(packed) + packed)
     return len(rows)
 
 
@@ -176,11 +178,12 @@ def imported_path() -> Path:
 def _read() -> bytes:
     if not (path := imported_path()).exists():
         return b""
-    content = path.read_bytes()
-    if _sealed(packed := content[len(_MAGIC) : -4]) != content:
+    with path.open("rb") as file:
+        head, packed = file.read(len(_header(b""))), file.read()
+    if head != _header(packed):
         raise damaged(path)
     return packed
 
 
-def _sealed(packed: bytes) -> bytes:
-    return b"".join([_MAGIC, packed, struct.pack("<I", zlib.crc32(packed))])
+def _header(packed: bytes) -> bytes:
+    return _MAGIC + struct.pack("=I", zlib.crc32(packed))

@@ -179,7 +179,7 @@ def _md5(text: str) -> str:
 
 
 def _read_line(line: re.Match[str], operations: Sequence[str]) -> Cell:
-    blocks = sorted((int(node), *rest) for node, *rest in re.findall(_BLOCK, line[1]))
+    blocks = sorted((int(node), name, read) for node, name, read in re.findall(_BLOCK, line[1]))
     numbers, written = [node for node, _, _ in blocks], line.groups()[-1]
     # A malformed block just before the match must not be skipped as surrounding text.
     is_cut = re.search(r"\w ?\(\d[\d, ]*\)?[,; ]*$", line.string[: line.start()][-300:])

@@ -82,7 +82,7 @@ def size_figure(comparison: Comparison) -> Figure:
     columns, limits = size_columns(comparison.kind), mobile_limits(comparison.kind)
     titles = [title.replace("\n", " ") for title in columns.values()]
     legend = _styles(comparison) | ({"mobile limit": _LIMIT} if limits else {})
-    figure, grid = panels(titles, legend, 2.0, len(titles))
+    figure, grid = panels(titles, legend, 1.7, 2)
     _draw_measures(comparison, grid, list(columns))
     for column, limit in limits.items():
         grid[list(columns).index(column)].axhline(limit, **_LIMIT)

@@ -105,7 +105,7 @@ def band(
         epochs, values = epochs[known], values[:, known]
     else:
         run, index = np.nonzero(np.isfinite(values) & ~known)
-        dots: dict[str, Any] = {"linestyle": "none", "marker": ".", "markersize": 3, "alpha": 0.4}
+        dots: dict[str, Any] = {"linestyle": "none", "marker": ".", "markersize": 6, "alpha": 0.5}
         if len(index):
             axes.plot(epochs[index], values[run, index], **style | dots)
     drawn = np.pad(np.isfinite(values).all(0), 1)
