@@ -6,6 +6,7 @@ the operations open. −1 stands for a decision of an absent node.
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -44,7 +45,7 @@ class Controller:
         }
         if self._sources:
             shapes |= {"w1": (hidden, hidden), "w2": (hidden, hidden), "v": (hidden,)}
-        sizes = [self.cells * np.prod(shape) for shape in shapes.values()]
+        sizes = [self.cells * math.prod(shape) for shape in shapes.values()]
         values = _INITIAL_RANGE * jax.random.uniform(key, (sum(sizes),), minval=-1)
         parts = zip(shapes.items(), jnp.split(values, np.cumsum(sizes)[:-1]), strict=True)
         return {name: part.reshape(self.cells, *shape) for (name, shape), part in parts}

@@ -12,16 +12,14 @@ import optax
 from beta_darts_jax.choices import Sample
 from beta_darts_jax.config.search import SearchConfig
 from beta_darts_jax.curriculum.controller import Controller
+from beta_darts_jax.curriculum.log import Log
 from beta_darts_jax.curriculum.reinforce import Policy, Reinforce
-from beta_darts_jax.curriculum.sharing import Outcome, Shared, Sharing
+from beta_darts_jax.curriculum.sharing import Shared, Sharing
 from beta_darts_jax.curriculum.stages import Moment, Task, Timetable, lessons_of, opening_order
 from beta_darts_jax.data.batches import key_for, normalize, slice_batch
 from beta_darts_jax.data.sampling import Data, Sampler, Subsets
 from beta_darts_jax.records.results import Epoch, RunResult, Status, has_blown_up
 from beta_darts_jax.spaces.supernet import Supernet
-
-_OF_WEIGHTS = "train_loss", "train_accuracy", "gradient_norm"
-_OF_CONTROLLER = "valid_loss", "valid_accuracy", "reward", "entropy"
 
 
 class Numbers(NamedTuple):
@@ -45,15 +43,6 @@ class Numbers(NamedTuple):
         """Those of one run of a resolved config."""
         values = (np.asarray(getattr(config, name), float) for name in cls._fields[1:])
         return cls(np.uint32(seed), *values)
-
-
-class Log(NamedTuple):
-    metrics: dict[str, jax.Array]
-    """The numbers of `Epoch`, with an entry for every epoch."""
-    picks: jax.Array
-    """Those of every epoch's genotype."""
-    score: jax.Array
-    """The accuracy of the sample being scored, as far as it has got."""
 
 
 class CurriculumState(NamedTuple):
@@ -105,10 +94,7 @@ class CurriculumProgram:
         shared = self.sharing.init(optimizer, weight_key, jnp.zeros((2, *images.shape[1:])))
         order = opening_order(order_key, supernet.choices[0], supernet.first_operation)
         subsets = self.sampler.init(numbers.seed, labels, numbers.shuffle_labels)
-        metrics = {name: jnp.zeros(epochs) for name in (*_OF_WEIGHTS, *_OF_CONTROLLER, "weight_lr")}
-        metrics["best_accuracy"] = jnp.full(epochs, -1, float)
-        picks = jnp.zeros((epochs, self.controller.cells, sum(map(len, supernet.slots)), 2), int)
-        log = Log(metrics, picks, jnp.zeros(()))
+        log = Log.empty(epochs, self.controller.cells, sum(map(len, supernet.slots)))
         return CurriculumState(shared, self._learner(numbers).init(policy_key), order, subsets, log)
 
     def step(
@@ -147,7 +133,7 @@ class CurriculumProgram:
             lambda: controller.picks(controller.likeliest(policy.parameters, allowed), state.order),
             lambda: picks,
         )
-        log = self._logged(state.log, now, (batch[1] >= 0).sum(), outcome, entropy, rate, shown)
+        log = state.log.after(now, self.sampler, batch[1], outcome, entropy, rate, shown)
 
         watched = jax.tree.leaves((outcome, entropy, shared.batch_stats))
         is_sound = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in watched])).all()
@@ -165,11 +151,7 @@ class CurriculumProgram:
         completed = bisect.bisect(self.timetable.starts, steps - (status == Status.DIVERGED)) - 1
         order, history = [choices[0].options[option] for option in state.order], []
         for epoch, lesson in enumerate(lessons[:completed]):
-            fields: dict[str, Any] = {k: log[epoch].item() for k, log in state.log.metrics.items()}
-            if lesson.is_warm_up:
-                fields |= dict.fromkeys(_OF_CONTROLLER)
-            if not lesson.ends_stage:
-                fields["best_accuracy"] = None
+            fields = state.log.measured(epoch, lesson)
             if lessons[0].nodes < lessons[-1].nodes:
                 fields["open_nodes"] = lesson.nodes
             fields |= {"stage": lesson.stage, "open_operations": order[: lesson.operations]}
@@ -222,33 +204,3 @@ class CurriculumProgram:
             return subsets, (pixels, jnp.pad(labels, missing, constant_values=-1))
 
         return jax.lax.switch(now.task, [for_weights, for_controller, for_scoring])
-
-    def _logged(
-        self, log: Log, now: Moment, images: jax.Array, outcome: Outcome, entropy: jax.Array,
-        rate: jax.Array, picks: jax.Array,
-    ) -> Log:  # fmt: skip
-        """An epoch keeps its last `picks` or, if it ends a stage, those that score best."""
-        split, metrics = self.sampler.split, dict(log.metrics)
-        of_weights, of_pool = images / split.weight_images, images / split.alpha_images
-        of_steps = 1 / self.sampler.steps_per_walk
-        terms = {
-            Task.WEIGHTS: zip(_OF_WEIGHTS, outcome, [of_weights] * 3, strict=True),
-            Task.CONTROLLER: [
-                ("valid_loss", outcome.loss, of_pool),
-                ("valid_accuracy", outcome.accuracy, of_pool),
-                ("reward", outcome.accuracy, of_steps),
-                ("entropy", entropy, of_steps),
-            ],
-        }
-        for task, own in terms.items():
-            for name, value, share in own:
-                term = jnp.where(now.task == task, share * value, 0)
-                metrics[name] = metrics[name].at[now.epoch].add(term)
-
-        score = jnp.where(now.position > 0, log.score, 0) + of_pool * outcome.accuracy
-        best = metrics["best_accuracy"][now.epoch]
-        wins = (now.task == Task.SCORING) & now.ends_pass & (score > best)
-        latest = {"weight_lr": rate, "best_accuracy": jnp.where(wins, score, best)}
-        metrics |= {name: metrics[name].at[now.epoch].set(value) for name, value in latest.items()}
-        picks = jnp.where(wins | ~now.lesson.ends_stage, picks, log.picks[now.epoch])
-        return Log(metrics, log.picks.at[now.epoch].set(picks), score)
