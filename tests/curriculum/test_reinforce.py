@@ -1,5 +1,8 @@
 """With zero weights but for the operations' bias, each decision is softmax(bias) and stays so."""
 
+import re
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -48,3 +51,10 @@ def test_a_stage_of_one_cell_moves_only_the_baseline(float64):
     after, entropy = update(before, tokens, CONTROLLER.allowed(1, DECISIONS), 0.25)
     jax.tree.map(np.testing.assert_array_equal, after[:2], before[:2])
     assert (after.baseline, entropy) == pytest.approx((0.25, 0))
+
+
+def test_the_manuals_controller_learns_its_reward():
+    page, scope = Path(__file__).parents[2] / "docs" / "cnas.md", {}
+    exec(re.search(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)[1], scope)
+    rewards = np.asarray(scope["rewards"])
+    assert rewards[:50].mean() < 0.3 and rewards[-50:].mean() > 0.7
