@@ -171,6 +171,26 @@ class Fan(nn.Module):
         ]
 
 
+class StemNorm(BatchNorm):
+    """In the tuned form, a fan that only normalises: XLA is slow to sum over a large batch."""
+
+    form: LayerForm = "plain"
+
+    def __call__(self, x: jax.Array, mode: Mode, ran: jax.Array | None = None) -> jax.Array:
+        if self.form != "tuned":
+            return super().__call__(x, mode, ran)
+        one = jnp.ones((1, 1))
+        arrays = StageArrays(
+            None, None, self.running.value[None], self.scale[None], self.bias[None]
+        )
+        out, [[moments]] = fused_fan(
+            ((IDENTITY,),), mode.training, x, [[arrays]], one, one, mode.shares
+        )
+        if mode.training:
+            self.track(moments[0], x, mode, ran)
+        return out[0]
+
+
 def draw_kernels(network: nn.Module) -> None:
     """Ends a network's initialisation: makes its fans' kernels uniform within their bounds.
 

@@ -89,10 +89,9 @@ class SampledCell(Cell):
 
         def add_from(among: range, stacks: Stacks) -> jax.Array:
             """The first stack starts with the states `among`, and the last ends with the nodes."""
-            layer = Edges(
-                self.options, self.form, self.stride(among[0]), self.operations, True, parent=None
-            )
-            held = [(self.get_variable("params", f"from_{s}", {}), len(_LEAVING[s])) for s in among]
+            settings = self.options, self.form, self.stride(among[0]), self.operations, True
+            layer, weights = Edges(*settings, parent=None), self.variables["params"]
+            held = [(weights.get(f"from_{s}", {}), len(_LEAVING[s])) for s in among]
             matches = rows[:, None] == np.concatenate([_LEAVING[s] for s in among])[None]
             picks = Picks(
                 branch=jnp.where(matches.any(1), options, -1),
@@ -133,19 +132,15 @@ class Darts(Supernet):
 
     @nn.compact
     def __call__(self, images: jax.Array, selection: Selection | Sample, mode: Mode) -> jax.Array:
-        cell: type[Cell] = MixedCell
-        settings = {"channel_groups": self.channel_groups, "auxiliary_skip": self.auxiliary_skip}
-        if isinstance(selection, Sample) and mode.training and not self.is_initializing():
-            cell, settings = SampledCell, {}
-        elif isinstance(
-            selection, Sample
-        ):  # Only a mixed cell makes variables, or reads statistics.
-            selection = Mixture(selection.counts(self.choices))
-        *_, x = run_cells(
-            *(self, cifar_stem(self, images, mode), mode, cell, lambda _: (selection,)),
-            options=self.choices[0].options,
-            **settings,
-        )
+        if isinstance(selection, Sample) and (self.is_initializing() or not mode.training):
+            selection = Mixture(selection.counts(self.choices))  # Mixed cells own the variables.
+        cell: type[Cell] = SampledCell
+        settings: dict[str, Any] = {"options": self.choices[0].options}
+        if not isinstance(selection, Sample):
+            cell = MixedCell
+            settings.update(channel_groups=self.channel_groups, auxiliary_skip=self.auxiliary_skip)
+        inputs = cifar_stem(self, images, mode)
+        *_, x = run_cells(self, inputs, mode, cell, lambda _: (selection,), **settings)
         return classify(self, x)
 
     @nn.nowrap
@@ -180,7 +175,7 @@ class Darts(Supernet):
         kinds = {f"cell_{n}": _KINDS[n in reductions(self.layers)] for n in range(self.layers)}
         rows = {f"from_{source}": each for source, each in _LEAVING.items()}
 
-        def mask(path: tuple[str, ...], kernel: jax.Array) -> jax.Array:
+        def mask(path: tuple[Any, ...], kernel: jax.Array) -> jax.Array:
             if path[1] not in rows:
                 return jnp.array(True)
             columns = chosen[kinds[path[0]]][rows[path[1]]].T

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from beta_darts_jax.genotypes.darts import reductions
 from beta_darts_jax.layers.backend import LayerForm
 from beta_darts_jax.layers.convolution import Conv, Dense
-from beta_darts_jax.layers.fans import Fan, draw_kernels
+from beta_darts_jax.layers.fans import Fan, StemNorm, draw_kernels
 from beta_darts_jax.layers.normalization import BatchNorm, Mode
 from beta_darts_jax.layers.operations import Operation, ReluConvNorm
 from beta_darts_jax.spaces.classifier import Classifier
@@ -47,7 +47,7 @@ class Cell(nn.Module, abc.ABC):
 
 def cifar_stem(net: Classifier, images: jax.Array, mode: Mode) -> Inputs:
     x = Conv(images.shape[-1], 3 * net.channels, 3, net.form, name="stem")(net.activations(images))
-    x = BatchNorm(x.shape[-1], name="stem_norm")(x, mode)
+    x = StemNorm(x.shape[-1], form=net.form, name="stem_norm")(x, mode)
     return x, x
 
 

@@ -92,7 +92,8 @@ class NasBench201(Supernet):
 
     @nn.compact
     def __call__(self, images: jax.Array, selection: Selection | Sample, mode: Mode) -> jax.Array:
-        if isinstance(selection, Sample):  # An edge with no pick runs `none`, the first operation.
+        if isinstance(selection, Sample):
+            # With no pick, an edge of a path runs `none`. Only a mixture can make the variables.
             kind = Mixture if self.is_initializing() else Path
             selection = kind(selection.counts(self.choices))
         rows, every = selection.weights["cell"], [*OPERATIONS, *map(name_of, self.operations)]
@@ -122,7 +123,7 @@ class NasBench201(Supernet):
         columns = dict(zip(self.choices[0].options, chosen["cell"].T, strict=True))
         columns |= {f"own_{n}": columns[name_of(own)] for n, own in enumerate(self.operations)}
 
-        def mask(path: tuple[str, ...], _: jax.Array) -> jax.Array:
+        def mask(path: tuple[Any, ...], _: jax.Array) -> jax.Array:
             if path[1] not in _EDGE_NAMES:
                 return jnp.array(True)
             return columns.get(path[2], jnp.zeros(len(EDGES), bool))[_EDGE_NAMES.index(path[1])]

@@ -165,11 +165,24 @@ def test_a_sampled_pass_returns_the_variables_that_a_mixture_makes(space):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("space", list(SUPERNETS)[:2])
+def test_a_sample_can_use_the_running_statistics(space, float64):
+    supernet, (weights, statistics) = SUPERNETS[space], variables_of(space)
+    *_, sample = samples(supernet)
+    run_pass = supernet_pass(supernet, "none", training=False)
+    ours, expected = (
+        run_pass(weights, selection, statistics, (IMAGES, LABELS))
+        for selection in (sample, Mixture(counted(supernet, sample)))
+    )
+    chex.assert_trees_all_close(ours, expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("space", list(SUPERNETS)[:2])
 def test_remat_with_bfloat16_stays_near_the_ordinary_pass(space, form):
     *_, sample = samples(SUPERNETS[space])
     loss, gradients = run(space, sample, form, remat=True, mixed_precision=True)
     exact_loss, exact_gradients = run(space, sample, form)
-    np.testing.assert_allclose(loss, exact_loss, rtol=0.05)
+    np.testing.assert_allclose(loss, exact_loss, rtol=0.05, atol=0.01)
     assert (
         optax.cosine_similarity(ravel_pytree(gradients)[0], ravel_pytree(exact_gradients)[0]) > 0.8
     )

@@ -101,7 +101,7 @@ def _run_stage(
         inputs = [shares, x, stage.depthwise, stage.pointwise, runs]
         results = launch(fan_kernels.convolve, inputs, [y, *moments], window=window, chain=chain)
         return results[0], results[1]
-    if window.size == 1:
+    if window.size == 1 and stage.moments is None:
         return x.values, None
     inputs = [shares, x.values, window_shares(x.values[0], window)[None]]
     pooled, measured, _ = launch(fan_kernels.pool, inputs, [y, *moments], window=window)
