@@ -25,6 +25,8 @@ from .data.batches import normalize as normalize
 from .data.image_set import ImageSet as ImageSet
 from .data.sources import load_images as load_images
 from .errors import UserError as UserError
+from .genotypes.counting import SpaceSize as SpaceSize
+from .genotypes.counting import space_size as space_size
 from .genotypes.sizes import Scale as Scale
 from .genotypes.spaces import parse_genotype as parse_genotype
 from .records.results import RunResult as RunResult

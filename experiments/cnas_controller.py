@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import tyro
 
-from beta_darts_jax.benchmarks.table import Table
+from beta_darts_jax.benchmarks.nasbench201 import NasBench201Table
 from beta_darts_jax.curriculum.controller import Controller
 from beta_darts_jax.curriculum.reinforce import Policy, Reinforce
 from beta_darts_jax.genotypes.nasbench201 import EDGES, OPERATIONS
@@ -23,7 +23,7 @@ def main(
 ) -> None:
     """Prints the mean accuracy of 1,000 fresh draws after each number of rewarded `samples`."""
     shape = (len(OPERATIONS),) * len(EDGES)
-    accuracies = jnp.array(Table.load().columns["cifar10_valid"]).reshape(shape)
+    accuracies = jnp.array(NasBench201Table.load().columns["cifar10_valid"]).reshape(shape)
     controller = Controller(NasBench201.slots, len(OPERATIONS))
     learner = Reinforce(controller, decay=alpha_decay, entropy_weight=entropy_weight)
     allowed = controller.allowed(len(OPERATIONS), len(EDGES))

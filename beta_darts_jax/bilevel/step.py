@@ -8,6 +8,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import optax
+from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from beta_darts_jax.bilevel.hypergradients import Hypergradient, Problem, first_order
@@ -171,7 +172,7 @@ def bilevel_search(
         state = state._replace(
             weights=weights, weight_opt=weight_opt, batch_stats=result.batch_stats
         )
-        norm = optax.tree.norm((result.weight_gradient, mixture_gradient))
+        norm = optax.tree.norm((ravel_pytree(result.weight_gradient)[0], mixture_gradient))
         return state, (result.cross_entropy, result.accuracy, norm)
 
     def step(

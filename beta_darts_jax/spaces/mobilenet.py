@@ -163,7 +163,7 @@ class MobileNet(Supernet):
 
     @property
     def _places(self) -> list[Place]:
-        return list(_places([self.layers] * (len(WIDTHS) - 1) + [1], WIDTHS, self.channels))
+        return list(_places(mobilenet.depths(self.layers), WIDTHS, self.channels))
 
     @nn.nowrap
     def _by_layer(self, rows: Mapping[str, Any]) -> dict[str, tuple[tuple[str, ...], Any]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import tyro
 
-from beta_darts_jax.benchmarks import table
+from beta_darts_jax.benchmarks import nasbench201 as table
 from beta_darts_jax.formats import pickles
 from beta_darts_jax.genotypes.nasbench201 import OPERATIONS, all_cells
 

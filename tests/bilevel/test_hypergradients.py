@@ -29,7 +29,7 @@ def test_second_order_approaches_the_unrolled_gradient_and_keeps_beta_decay(floo
     train, valid = ((rng.normal(size=(8, 1, 1, 3)), rng.integers(3, size=8)) for _ in range(2))
     states = jax.device_get(descend(lr, flood_level, strength, train, valid))
     (alpha, after), (w, _) = states.alpha["cell"], states.weights["kernels"]
-    velocity = optax.tree.get(states.weight_opt, "trace")["kernels"][0]
+    velocity = optax.tree.get(states.weight_opt, "trace")[0].reshape(3, 4, 3, 3)
 
     def ahead(alpha):
         beta = {"cell": oracle.softmax(alpha)}

@@ -26,8 +26,10 @@ def folder(tmp_path_factory):
 def streamed(images, first_step=0, **settings):
     """For w and for α, the indices and labels, [step, slot]."""
     defaults = {"seed": 0, "split": SPLIT, "batch_size": 5, "epochs": 2, "shuffle_labels": False}
-    steps = list(images.stream(first_step, **defaults | settings))
-    sides = [list(map(np.stack, zip(*side, strict=True))) for side in zip(*steps, strict=True)]
+    steps = list(images.stream(first_step, **(settings := defaults | settings)))
+    size = min(settings["batch_size"], settings["split"].weight_images)
+    halves = (np.split(np.stack(each), [size], axis=1) for each in zip(*steps, strict=True))
+    sides = list(zip(*halves, strict=True))
     for pixels, labels in sides:
         assert (pixels.dtype, labels.dtype, pixels.shape[2:]) == (np.uint8, np.int32, images.shape)
     return [(pixels[..., 0, 0, 0], labels) for pixels, labels in sides]
