@@ -34,7 +34,7 @@ from beta_darts_jax.spaces.supernet import Supernet
 _KINDS = ("normal", "reduce")
 _ROWS = {node: tuple(EDGES.index((node, source)) for source in range(node)) for node in NODES}
 _LEAVING = {
-    source: np.array([_ROWS[node][source] for node in NODES if node > source])
+    source: tuple(_ROWS[node][source] for node in NODES if node > source)
     for source in range(NODES[-1])
 }
 
@@ -57,8 +57,8 @@ class MixedCell(Cell):
             options = (*options, AUXILIARY_SKIP)
             weights = jnp.column_stack([weights, jnp.full(len(EDGES), selection.auxiliary_skip)])
 
-        for source, rows in _LEAVING.items():
-            x, stride = nodes[source], self.stride(source)
+        for source, leaving in _LEAVING.items():
+            x, stride, rows = nodes[source], self.stride(source), np.array(leaving)
             targets = [node for node in NODES if node > source]
             edges = Edges(options, self.form, stride, self.operations, True, name=f"from_{source}")
             part = x[..., : self.channels // self.channel_groups]
@@ -173,7 +173,7 @@ class Darts(Supernet):
     def belonging_to(self, weights: Any, chosen: Mapping[str, jax.Array]) -> Any:
         options = self.choices[0].options
         kinds = {f"cell_{n}": _KINDS[n in reductions(self.layers)] for n in range(self.layers)}
-        rows = {f"from_{source}": each for source, each in _LEAVING.items()}
+        rows = {f"from_{source}": np.array(each) for source, each in _LEAVING.items()}
 
         def mask(path: tuple[Any, ...], kernel: jax.Array) -> jax.Array:
             if path[1] not in rows:
