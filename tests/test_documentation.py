@@ -44,6 +44,11 @@ def test_the_pages_on_training_and_genotypes_run(tmp_path, monkeypatch, capsys):
     assert scope["logits"].shape == (500, 10) and "top-1" in capsys.readouterr().out
 
 
+def test_the_controller_on_the_page_on_cnas_learns():
+    exec(*python_blocks("docs/cnas.md"), scope := {})
+    assert scope["rewards"][:50].mean() < 0.5 < 0.8 < scope["rewards"][-50:].mean()
+
+
 def test_the_page_on_comparing_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(*python_blocks("docs/compare.md"), {})

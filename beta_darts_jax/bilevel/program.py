@@ -23,7 +23,7 @@ from beta_darts_jax.config.search import Diagnostic
 from beta_darts_jax.data.batches import key_for
 from beta_darts_jax.data.sampling import Data, Sampler, Subsets
 from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status, has_blown_up
-from beta_darts_jax.spaces.passes import supernet_pass
+from beta_darts_jax.spaces.passes import all_finite, supernet_pass
 from beta_darts_jax.spaces.supernet import Supernet
 
 _DIAGNOSED = {"accuracy": "supernet_accuracy", "hessian": "hessian_eigenvalue"}
@@ -132,7 +132,8 @@ class SearchProgram:
         trusted = [] if status == Status.DIVERGED else history
         criteria = {
             criterion: next(
-                (Firing(e.epoch, e.genotype) for e in trusted if e.determined >= needed), None
+                (Firing(e.epoch, e.genotype) for e in trusted if (e.determined or 0) >= needed),
+                None,
             )
             for criterion, needed in rows_needed(self._rows).items()
         }
@@ -174,5 +175,4 @@ class SearchProgram:
 
 def is_sound(search: SearchState, info: StepInfo) -> jax.Array:
     """Whether a step stayed finite. A validation loss that is not would show in α."""
-    watched = info.train_loss, info.gradient_norm, search.alpha, search.batch_stats
-    return jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(watched)])).all()
+    return all_finite(info.train_loss, info.gradient_norm, search.alpha, search.batch_stats)

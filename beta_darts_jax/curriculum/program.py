@@ -16,9 +16,10 @@ from beta_darts_jax.curriculum.log import Log
 from beta_darts_jax.curriculum.reinforce import Policy, Reinforce
 from beta_darts_jax.curriculum.sharing import Shared, Sharing
 from beta_darts_jax.curriculum.stages import Moment, Task, Timetable, lessons_of, opening_order
-from beta_darts_jax.data.batches import key_for, normalize, slice_batch
+from beta_darts_jax.data.batches import key_for
 from beta_darts_jax.data.sampling import Data, Sampler, Subsets
 from beta_darts_jax.records.results import Epoch, RunResult, Status, has_blown_up
+from beta_darts_jax.spaces.passes import all_finite
 from beta_darts_jax.spaces.supernet import Supernet
 
 
@@ -135,8 +136,7 @@ class CurriculumProgram:
         )
         log = state.log.after(now, self.sampler, batch[1], outcome, entropy, rate, shown)
 
-        watched = jax.tree.leaves((outcome, entropy, shared.batch_stats))
-        is_sound = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in watched])).all()
+        is_sound = all_finite(outcome, entropy, shared.batch_stats)
         blown_up = has_blown_up(log.metrics["train_loss"][now.epoch], self.supernet.classes)
         status = jnp.select(
             [~is_sound | blown_up, index == self.total_steps - 1],
@@ -193,10 +193,7 @@ class CurriculumProgram:
             return padded(*sampler.walked_batch(subsets, seed, count, images))
 
         def for_scoring() -> tuple[Subsets, Data]:
-            pixels, labels = slice_batch(
-                subsets.alpha_pool, now.position, sampler.batch_size, images, subsets.labels
-            )
-            return padded(subsets, (normalize(pixels, sampler.preprocessing), labels))
+            return padded(subsets, sampler.plain_batch(subsets, now.position, images))
 
         def padded(subsets: Subsets, batch: Data) -> tuple[Subsets, Data]:
             (pixels, labels), missing = batch, (0, size - len(batch[1]))

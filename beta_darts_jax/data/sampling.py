@@ -89,16 +89,22 @@ class Sampler:
         batch = self._batch(order, position, _keys(seed, count)[1], images, subsets.labels)
         return subsets._replace(alpha_pool=order), batch
 
+    def plain_batch(self, subsets: Subsets, position: jax.Array, images: jax.Array) -> Data:
+        """Of α's images, not augmented."""
+        pixels, labels = slice_batch(
+            subsets.alpha_pool, position, self.batch_size, images, subsets.labels
+        )
+        return normalize(pixels, self.preprocessing), labels
+
     def mean_over_pool(
         self, measure: Callable[[Data], Any], subsets: Subsets, images: jax.Array
     ) -> Any:
         """The mean of `measure(batch)` over all of α's images, not augmented."""
-        pool = subsets.alpha_pool
 
         def weighted(position: jax.Array) -> Any:
-            pixels, labels = slice_batch(pool, position, self.batch_size, images, subsets.labels)
-            values = measure((normalize(pixels, self.preprocessing), labels))
-            return jax.tree.map(lambda value: value * (labels >= 0).sum() / len(pool), values)
+            batch = self.plain_batch(subsets, position, images)
+            share = (batch[1] >= 0).sum() / len(subsets.alpha_pool)
+            return jax.tree.map(lambda value: value * share, measure(batch))
 
         terms = jax.lax.map(weighted, jnp.arange(self.steps_per_walk))
         return jax.tree.map(lambda values: values.sum(0), terms)

@@ -53,8 +53,8 @@ class Identity:
     def describe_data(self) -> str:
         _, height, width, _ = self.data["shape"]
         for_weights, for_alpha = self.data["weight_images"], self.data["alpha_images"]
-        text = self.data_name
-        text += f": {for_weights:,} images for w, {for_alpha:,} for α, at {height}×{width}"
+        text, learner = self.data_name, "the controller" if "curriculum" in self.settings else "α"
+        text += f": {for_weights:,} images for w, {for_alpha:,} for {learner}, at {height}×{width}"
         if min(for_weights, for_alpha) < (batch_size := self.settings["batch_size"]):
             text += f"; with fewer than {batch_size}, a batch is all of them"
         return text

@@ -8,6 +8,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import optax
+from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from beta_darts_jax.choices import Sample, Selection
@@ -42,6 +43,10 @@ RunPass = Callable[[optax.Params, Selection | Sample, chex.ArrayTree, Batch], Pa
 def padded_mean(values: jax.Array, shares: jax.Array) -> jax.Array:
     """The mean of `values`, [batch, ...], in which each image counts by its share."""
     return (values.reshape(len(shares), -1).mean(1) * shares).sum()
+
+
+def all_finite(*trees: Any) -> jax.Array:
+    return jnp.isfinite(ravel_pytree(trees)[0]).all()
 
 
 def supernet_pass(

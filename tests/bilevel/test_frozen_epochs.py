@@ -59,3 +59,12 @@ def test_an_alpha_that_stands_still_because_it_is_frozen_is_not_determined():
     spreads = np.std([state.search.alpha["cell"] for state in states[FROZEN_STEPS::2]], axis=2)
     determined = np.maximum.accumulate(np.diff(spreads, axis=0) <= 0).sum(1)
     assert [epoch.determined for epoch in result.history] == [0, 0, 0, *determined]
+
+
+def test_alpha_can_sit_out_every_other_step():
+    states, result = toy.run(*toy.program_and_numbers("darts", alpha_every=2))
+    alphas = np.array([state.search.alpha["cell"] for state in states])
+    assert np.diff(alphas, axis=0).any((1, 2)).tolist() == [True, False] * toy.EPOCHS
+    program, numbers = toy.program_and_numbers("darts")
+    after, _ = toy.advance(program, states[0], np.int32(0), numbers, toy.images_and_labels())
+    assert result.history[0].valid_loss == pytest.approx(2 * after.metrics["valid_loss"][0])

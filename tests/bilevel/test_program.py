@@ -26,7 +26,7 @@ def alpha_with(spreads):
 def run(monkeypatch):
     """Runs 10 images for w in batches of 4; an image's label is its index."""
 
-    def go(stop="never", poisoned_step=None, poison=np.nan):
+    def go(stop="never", poisoned_step=None, poison=np.nan, walks=False, **settings):
         calls = []
 
         def step(state, train, valid, strength, key, train_alpha):
@@ -38,8 +38,8 @@ def run(monkeypatch):
         spy = Search(lambda *_: bd.SearchState((), alpha_with([0.5] * 6), (), (), ()), step)
         monkeypatch.setattr(method, "bilevel_search", lambda *_, **__: spy)
         preprocessing = Preprocessing((0.0,), (1.0,), 0, False)
-        config = bd.SearchConfig(epochs=EPOCHS, stop=stop).resolved(1.0, 2.3)
-        sampler = Sampler(ProxySplit(20, 10, 7), True, preprocessing, 4)
+        config = bd.SearchConfig(epochs=EPOCHS, stop=stop, **settings).resolved(1.0, 2.3)
+        sampler = Sampler(ProxySplit(20, 10, 7), True, preprocessing, 4, walks)
         program = SearchProgram(method.Method.of(config, bd.NasBench201()), sampler)
         numbers, data = method.Numbers.of(config, 0), (jnp.zeros((40, 4, 4, 1)), jnp.arange(40))
         state, status = program.init(numbers, data), bd.Status.RUNNING
@@ -64,6 +64,19 @@ def test_w_sees_each_of_its_images_once_an_epoch_and_alpha_gets_full_fresh_batch
     pool = frozenset.union(*batches)
     assert all(len(batch) == 4 for batch in batches) and len(set(batches)) > 8
     assert len(pool) == 7 and pool < set(range(20, 40))
+
+
+def test_alpha_can_walk_through_a_new_shuffle_of_its_images_in_each_pass(run):
+    walks = np.reshape([valid for _, valid, _ in run(walks=True)[1][:14]], (7, 8))
+    assert (walks[:, 7] == -1).all() and len({tuple(walk) for walk in walks}) == 7
+    assert len({frozenset(walk) for walk in walks}) == 1 and len(set(walks[0])) == 8
+
+
+def test_mobilenets_rate_falls_with_every_step(run):
+    last_steps = 3 * np.arange(EPOCHS) + 2
+    expected = 0.025 * (1 + np.cos(np.pi * last_steps / 15)) / 2
+    rates = [epoch.weight_lr for epoch in run(space="mobilenet")[0].history]
+    assert rates == pytest.approx(expected, rel=1e-4)
 
 
 def test_schedules_are_fixed_within_an_epoch_and_follow_the_authors(run):

@@ -16,13 +16,13 @@ import pytest
 from orbax.checkpoint import v1 as ocp
 
 import beta_darts_jax as bd
-from beta_darts_jax.bilevel import passes, step
 from beta_darts_jax.bilevel.method import Numbers
 from beta_darts_jax.layers import backend
 from beta_darts_jax.records.folders import SearchFolder
 from beta_darts_jax.runs import driver, environment, loop
 from beta_darts_jax.runs.plan import Plan
 from beta_darts_jax.runs.searching import search_driver, search_program, search_run
+from beta_darts_jax.spaces import passes
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,7 @@ def as_on_an_accelerator(monkeypatch):
     for module in (driver, backend):
         monkeypatch.setattr(module, "runs_take_turns", lambda: False)
     # Fresh caches, so that no trace passes between this test and the others.
-    monkeypatch.setattr(step, "supernet_pass", passes.supernet_pass.__wrapped__)
+    monkeypatch.setattr(passes, "_passes", passes._passes.__wrapped__)
     retraced = jax.jit(lambda *arguments: loop.advance.__wrapped__(*arguments), static_argnums=0)
     monkeypatch.setattr(driver, "advance", retraced)
 
