@@ -22,6 +22,7 @@ from beta_darts_jax.choices import Alpha, primary, softmax_mixture
 from beta_darts_jax.config.search import Diagnostic
 from beta_darts_jax.data.batches import key_for
 from beta_darts_jax.data.sampling import Data, Sampler, Subsets
+from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status, has_blown_up
 from beta_darts_jax.spaces.passes import all_finite, supernet_pass
 from beta_darts_jax.spaces.supernet import Supernet
@@ -140,11 +141,16 @@ class SearchProgram:
         return RunResult(seed, status, criteria, tuple(history), supernet.choices)
 
     @property
+    def _watched(self) -> list[ChoiceGroup]:
+        """For stopping. The spread of a single option says nothing."""
+        return [group for group in self.supernet.choices if group.primary and group.options[1:]]
+
+    @property
     def _rows(self) -> int:
-        return sum(len(group.rows) for group in self.supernet.choices if group.primary)
+        return sum(len(group.rows) for group in self._watched)
 
     def _primary(self, search: SearchState) -> Alpha:
-        return primary(search.alpha, self.supernet.choices)
+        return primary(search.alpha, self._watched)
 
     def _diagnose(
         self, ends_epoch: jax.Array, is_due: jax.Array, search: SearchState, subsets: Subsets,

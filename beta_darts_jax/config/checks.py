@@ -42,6 +42,7 @@ class OneOf:
 
 FLAG = OneOf((True, False))
 POSITIVE, NOT_NEGATIVE = Range(float, 0, above_low=True), Range(float, 0)
+SHARE = Range(float, 0, 1, below_high=True)
 
 
 def hint(value: object, options: Iterable[object]) -> str:

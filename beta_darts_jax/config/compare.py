@@ -4,10 +4,10 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal
 
 from beta_darts_jax.config.checks import OneOf, as_tuple, hint
-from beta_darts_jax.config.methods import Settings, without_effect
+from beta_darts_jax.config.methods import Settings, unmet_needs
 from beta_darts_jax.config.search import SearchConfig, describe, parse_setting
 from beta_darts_jax.config.shared import EXECUTION
 from beta_darts_jax.config.spaces import SPACES
@@ -21,8 +21,6 @@ else:
     Methods = Axes = tuple[str, ...]  # What the command line's parser should see.
 
 MAX_SEARCHES = 500
-_METRICS = {"nasbench201": get_args(Metric)}
-"""Of the spaces that have more than the default."""
 _SHARED = ("space", *(name for name in EXECUTION if name != "data_dir"))
 _FIELDS = tuple(field.name for field in dataclasses.fields(SearchConfig))
 
@@ -58,7 +56,7 @@ class CompareConfig(SearchConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        OneOf(_METRICS.get(self.space, [CompareConfig.metric])).check("metric", self.metric)
+        OneOf(SPACES[self.space].metrics).check("metric", self.metric)
         self.variants()
 
     def variants(self) -> list[Variant]:
@@ -124,7 +122,7 @@ class CompareConfig(SearchConfig):
         own = {name: value for name, value in method.items() if name != "label"}
         shared = {name: getattr(self, name) for name in _FIELDS}
         config = dataclasses.replace(SearchConfig(**shared | point | own), out=None)
-        unused = (name for name in without_effect(vars(config)) if name not in own)
+        unused = (name for name in unmet_needs(vars(config)) if name not in own)
         idle: Settings = {name: getattr(SearchConfig, name) for name in unused}
         config = dataclasses.replace(config, **idle)
         varied = [name for name in point if name not in idle and name not in own]

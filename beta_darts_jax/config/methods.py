@@ -13,7 +13,6 @@ Hypergradient = Literal["first-order", "second-order"]
 Level = Literal["alpha", "weights"]
 LambdaSchedule = Literal["rising", "constant", "falling"]
 Regularized = Literal["all", "operations"]
-Curriculum = Literal["none", "operations", "nodes", "fixed"]
 REGULARIZERS = ("beta-decay", "beta-global", "beta-zero")
 
 Settings = dict[str, Any]
@@ -31,7 +30,6 @@ DARTS: Settings = {
     "first_update": "alpha",
     "frozen_share": 0.0,
     "alpha_every": 1,
-    "curriculum": "none",
 }
 """The base step. λ is 0 unless a method or the user names a regulariser."""
 OPTIONAL: Settings = {
@@ -68,7 +66,7 @@ _CURRICULUM: Settings = {
 }
 _STAGE_EPOCHS = 60
 _ONLY_DIFFERENTIABLE: Settings = {
-    name: off for name, off in DARTS.items() if name not in ("frozen_share", "curriculum")
+    name: off for name, off in DARTS.items() if name != "frozen_share"
 } | {
     **{"lambda_max": 0.0, "flood_level": 0.0, "clip_mixture": False, "stop": "never"},
     **{"decouple_alpha_decay": False, "diagnostics": (), "derivation": "argmax"},
@@ -110,9 +108,10 @@ def with_preset(given: Settings, classes: int | None = None) -> Settings:
     defaults = DARTS | OPTIONAL | _USUAL | dict(space.defaults) | {"method": method}
     defaults |= space.on_imagenet if is_imagenet(str(given["data"])) else {}
     merged = defaults | own
-    if merged["curriculum"] != "none":
-        operations = len(given["candidates"] or space.operations) + len(given["operations"])
-        defaults |= _CURRICULUM | {"epochs": _STAGE_EPOCHS * operations}
+    if given["weight_loss"]:
+        defaults["label_smoothing"] = 0.0
+    if "curriculum" in own:
+        defaults |= _CURRICULUM | {"epochs": _STAGE_EPOCHS * _count_operations(given)}
         defaults["weight_lr_min"] = (defaults | own)["weight_lr"]
     defaults["lambda_max"] = space.lambda_max(classes, merged["relaxation"])
     if "regularizer" not in own:
@@ -126,8 +125,8 @@ def with_preset(given: Settings, classes: int | None = None) -> Settings:
     return {name: merged.get(name) for name in given}
 
 
-def without_effect(given: Settings) -> dict[str, str]:
-    """The given settings that this method has no use for, and what each of them needs."""
+def unmet_needs(given: Settings) -> dict[str, str]:
+    """The settings that this method has no use for, and what each of them needs."""
     full = with_preset(given)
     needs: dict[str, str] = {}
     if full["relaxation"] == "softmax":
@@ -140,22 +139,21 @@ def without_effect(given: Settings) -> dict[str, str]:
         )
     if full["lambda_schedule"] == "constant":
         needs["lambda_min"] = "a rising or falling lambda_schedule"
-    if full["curriculum"] == "none":
-        needs |= dict.fromkeys(("entropy_weight", "baseline_decay", "samples"), "CNAS")
-    else:
-        needs |= dict.fromkeys(_ONLY_DIFFERENTIABLE, "a differentiable method")
-    return {
-        name: need
-        for name, need in needs.items()
-        if given[name] not in (None, _ONLY_DIFFERENTIABLE.get(name))
-    }
+    if not SPACES[full["space"]].chooses_inputs:
+        needs["regularized"] = "a space that chooses inputs"
+    if "curriculum" in METHODS[full["method"]]:
+        return needs | dict.fromkeys(_ONLY_DIFFERENTIABLE, "a differentiable method")
+    return needs | dict.fromkeys(("entropy_weight", "baseline_decay", "samples"), "CNAS")
 
 
 def resolve_method(given: Settings, classes: int) -> Settings:
     """`with_preset`, checked, and spelled so that equal methods have equal settings."""
     full = with_preset(given, classes)
-    for name, need in without_effect(given).items():
-        raise UserError(f"{name} has no effect on {full['method']}, because it needs {need}.")
+    for name, need in unmet_needs(given).items():
+        # Unless λ is set to 0, naming a regulariser turns it on.
+        is_named = name == "regularizer" and given[name] and given["lambda_max"] is None
+        if is_named or given[name] not in (None, _ONLY_DIFFERENTIABLE.get(name)):
+            raise UserError(f"{name} has no effect on {full['method']}, because it needs {need}.")
     _refuse_misfits(full)
     _refuse_conflicts(full)
     if full["micro_batch_size"] >= full["batch_size"]:
@@ -164,8 +162,8 @@ def resolve_method(given: Settings, classes: int) -> Settings:
         full["regularizer"] = DARTS["regularizer"]
     elif full["lambda_min"] == full["lambda_max"]:
         full |= {"lambda_schedule": "constant", "lambda_min": 0.0}
-    if full["relaxation"] == "hard-gumbel":
-        full["clip_mixture"] = False  # A path has no mixing weights.
+    if full["relaxation"] == "hard-gumbel" or not full["clip_norm"]:
+        full["clip_mixture"] = False  # There are no mixing weights, or there is no clip.
     return full
 
 
@@ -182,15 +180,29 @@ def _refuse_misfits(full: Settings) -> None:
     for name, reason in space.refuses.items():
         if full[name] != DARTS[name]:
             raise UserError(f"{misfit} ({name} is {full[name]}): {reason}. Choose another method.")
-    if full["curriculum"] not in ("none", *space.curricula):
-        fitting = [name for name, each in SPACES.items() if full["curriculum"] in each.curricula]
+    if not (curriculum := METHODS[full["method"]].get("curriculum")):
+        return
+    if curriculum not in space.curricula:
+        fitting = [name for name, each in SPACES.items() if curriculum in each.curricula]
         raise UserError(
             f"{misfit}: its controller and stages are defined for {' and '.join(fitting)}. "
             "Choose another method or space."
         )
+    stages = {"operations": _count_operations(full), "nodes": space.nodes}.get(curriculum, 1)
+    if full["epochs"] < stages:
+        raise UserError(
+            f"epochs is {full['epochs']}, but {full['method']} has {stages} stages, one for each "
+            f"of the {curriculum}, and each needs an epoch; give at least {stages}."
+        )
+
+
+def _count_operations(given: Settings) -> int:
+    return len(given["candidates"] or SPACES[given["space"]].operations) + len(given["operations"])
 
 
 def _refuse_conflicts(full: Settings) -> None:
+    if full["label_smoothing"] and full["weight_loss"]:
+        raise UserError("label_smoothing changes the loss that weight_loss replaces; drop one.")
     if full["weight_lr_min"] > full["weight_lr"]:
         raise UserError(
             f"weight_lr_min ({full['weight_lr_min']}) exceeds weight_lr ({full['weight_lr']}), "

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, get_args
 
 from beta_darts_jax.config import methods
-from beta_darts_jax.config.checks import FLAG, NOT_NEGATIVE, POSITIVE, OneOf, Range, as_tuple
+from beta_darts_jax.config.checks import FLAG, NOT_NEGATIVE, POSITIVE, SHARE, OneOf, Range, as_tuple
 from beta_darts_jax.config.functions import Function, check_function, name_of
 from beta_darts_jax.config.shared import EXECUTION, SAMPLE, SHARED_RULES, RunConfig
 from beta_darts_jax.config.spaces import SPACES
@@ -72,9 +72,10 @@ class SearchConfig(RunConfig):
     weight_decay: float | None = None
     """L2 on w. Unset: 3e-4; 4e-5 for mobilenet, 81e-4 for RDARTS-L2."""
     label_smoothing: float | None = None
-    """In the loss of w. Unset: 0, or 0.1 for mobilenet."""
+    """In the loss of w. Unset: 0, or 0.1 for mobilenet unless you give weight_loss."""
     clip_norm: float | None = None
-    """The largest norm of the gradient of w. Unset: 5, or 0 (no limit) for mobilenet and CNAS."""
+    """The largest norm of the gradient of w. Unset: 5, or 0 (no limit) for CNAS, and for
+    mobilenet on ImageNet."""
     clip_mixture: bool | None = None
     """Count the mixing weights' gradient in that norm. Unset: only for nasbench201."""
     alpha_lr: float | None = None
@@ -124,10 +125,8 @@ class SearchConfig(RunConfig):
     """The share of the epochs, at the start, that train w alone. Unset: 0; 0.3 for PC-DARTS, and
     a third of each stage for CNAS."""
 
-    curriculum: methods.Curriculum | None = None
-    """What each stage of a search with a controller adds. Unset: the method's."""
     entropy_weight: float | None = None
-    """Of the controller's entropy bonus. Unset: 0.005."""
+    """Of the entropy bonus of CNAS's controller. Unset: 0.005."""
     baseline_decay: float | None = None
     """Of the moving average of its rewards. Unset: 0.99."""
     samples: int | None = None
@@ -175,6 +174,11 @@ class SearchConfig(RunConfig):
     @property
     def method_name(self) -> str:
         return self.method or SPACES[self.space].compared[-1]
+
+    @property
+    def curriculum(self) -> str | None:
+        """For CNAS and its comparisons, what each stage adds."""
+        return methods.METHODS[self.method_name].get("curriculum")
 
     @property
     def has_functions(self) -> bool:
@@ -227,7 +231,8 @@ class SearchConfig(RunConfig):
 
         A part of the step that is switched off is left out, so new parts rename no run.
         """
-        return self._settings(_NOT_SETTINGS, OFF)
+        stages = {"curriculum": self.curriculum} if self.curriculum else {}
+        return self._settings(_NOT_SETTINGS, OFF) | stages
 
 
 def describe(method: str, changes: dict[str, Any]) -> str:
@@ -254,7 +259,6 @@ def parse_setting(name: str, text: str) -> Any:
     return text
 
 
-_SHARE = Range(float, 0, 1, below_high=True)
 _RULES: dict[str, OneOf | Range] = SHARED_RULES | {
     "space": OneOf(tuple(SPACES)),
     "method": OneOf(tuple(methods.METHODS)),
@@ -270,14 +274,14 @@ _RULES: dict[str, OneOf | Range] = SHARED_RULES | {
     "stop": OneOf(get_args(Stop)),
     "weight_lr": POSITIVE,
     "weight_lr_min": NOT_NEGATIVE,
-    "momentum": _SHARE,
+    "momentum": SHARE,
     "weight_decay": NOT_NEGATIVE,
     "nesterov": FLAG,
-    "label_smoothing": _SHARE,
+    "label_smoothing": SHARE,
     "clip_norm": NOT_NEGATIVE,
     "clip_mixture": FLAG,
     "alpha_lr": POSITIVE,
-    "alpha_momentum": _SHARE,
+    "alpha_momentum": SHARE,
     "alpha_every": Range(int, 1, 1_000),
     "alpha_decay": NOT_NEGATIVE,
     "decouple_alpha_decay": FLAG,
@@ -294,11 +298,10 @@ _RULES: dict[str, OneOf | Range] = SHARED_RULES | {
     "channel_groups": Range(int, 1, 16),
     "auxiliary_skip": NOT_NEGATIVE,
     "first_update": OneOf(get_args(methods.Level)),
-    "frozen_share": _SHARE,
+    "frozen_share": SHARE,
     "regularized": OneOf(get_args(methods.Regularized)),
-    "curriculum": OneOf(get_args(methods.Curriculum)),
     "entropy_weight": NOT_NEGATIVE,
-    "baseline_decay": _SHARE,
+    "baseline_decay": SHARE,
     "samples": Range(int, 1, 10_000),
     "diagnose_every": Range(int, 1, 10_000),
     "derivation": OneOf(get_args(Derivation)),

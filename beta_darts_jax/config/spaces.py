@@ -13,17 +13,23 @@ class Space:
     operations: tuple[str, ...]
     """In the order of α's columns."""
     parameter_free: tuple[str, ...]
+    chooses_inputs: bool = False
+    """Whether some rows of α do."""
     has_benchmark: bool
+    metrics: tuple[str, ...] = ("cifar10_valid",)
+    """Its benchmark's validation columns."""
     defaults: Mapping[str, Any]
     """Of a search. A method's own come first."""
     on_imagenet: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    """Defaults that would starve a search on fewer images."""
+    """Defaults that would starve a search on fewer images, or leave it to a tiny last batch."""
     lambda_max: Callable[[int | None, str], float]
     """For a number of classes, if known, and a relaxation."""
     compared: tuple[str, ...] = ("darts", "beta-darts", "beta-darts++")
     """The methods that the paper sets side by side. The last is the default."""
     curricula: tuple[str, ...] = ()
     """Those of CNAS that its choices allow."""
+    nodes: int = 1
+    """How many a curriculum opens in turn."""
     refuses: Mapping[str, str] = dataclasses.field(default_factory=dict)
     """The settings of a search that make no sense here, and why."""
     fewest_layers: int = 1
@@ -39,6 +45,8 @@ class Space:
     """Whether α's batches walk through a shuffle, in place of being drawn afresh."""
     recipes: tuple[str, str] | None
     """For training on small images and on large ones. None if it has no stand-alone network."""
+    lacking: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """The training settings that its network does not have, and what they stay at."""
 
     def check_side(self, side: int) -> None:
         if side % self.side_multiple:
@@ -48,9 +56,11 @@ class Space:
 
 
 _DARTS_FREE = ("none", "max_pool_3x3", "avg_pool_3x3", "skip_connect")
+_CELL_NETWORK = {"dropout": 0.0, "squeeze_excite": False}
 _ONE_SHOT = Space(
     operations=("maxpool3x3", "conv3x3-bn-relu", "conv1x1-bn-relu"),
     parameter_free=("maxpool3x3",),
+    chooses_inputs=True,
     has_benchmark=True,
     defaults={"layers": 3, "epochs": 100, "batch_size": 96},
     lambda_max=lambda *_: 7.0,
@@ -64,11 +74,13 @@ SPACES = {
         operations=("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3"),
         parameter_free=("none", "skip_connect", "avg_pool_3x3"),
         has_benchmark=True,
+        metrics=("cifar10_valid", "cifar100_valid", "imagenet16_valid"),
         defaults={"layers": 5, "epochs": 100, "clip_mixture": True},
         lambda_max=lambda _, relaxation: 5.0 if relaxation == "gumbel" else 50.0,
         curricula=("operations", "fixed"),
         schedule_lead=1,
         recipes=("nasbench201", "imagenet"),
+        lacking=_CELL_NETWORK | {"stem": "cifar", "auxiliary_weight": 0.0, "drop_path": 0.0},
     ),
     "darts": Space(
         operations=(*_DARTS_FREE, "sep_conv_3x3", "sep_conv_5x5", "dil_conv_3x3", "dil_conv_5x5"),
@@ -77,8 +89,10 @@ SPACES = {
         defaults={"layers": 8, "epochs": 50},
         lambda_max=lambda classes, _: math.nan if not classes else 0.5 if classes <= 10 else 5.0,
         curricula=("operations", "nodes", "fixed"),
+        nodes=4,
         fewest_layers=3,
         recipes=("cifar", "imagenet"),
+        lacking=_CELL_NETWORK,
     ),
     **{f"nasbench1shot1-{number}": _ONE_SHOT for number in (1, 2, 3)},
     "mobilenet": Space(
@@ -86,9 +100,9 @@ SPACES = {
         parameter_free=("skip",),
         has_benchmark=False,
         defaults={"layers": 4, "epochs": 30, "weight_share": 0.8, "micro_batch_size": 64}
-        | {"weight_lr_min": 0.0, "nesterov": True, "weight_decay": 4e-5, "clip_norm": 0.0}
+        | {"weight_lr_min": 0.0, "nesterov": True, "weight_decay": 4e-5}
         | {"label_smoothing": 0.1, "alpha_lr": 1e-3, "alpha_momentum": 0.0, "alpha_decay": 0.0},
-        on_imagenet={"data_fraction": 0.125, "batch_size": 1280},
+        on_imagenet={"data_fraction": 0.125, "batch_size": 1280, "clip_norm": 0.0},
         lambda_max=lambda *_: 20.0,
         compared=("darts", "beta-darts"),
         refuses={
@@ -101,5 +115,6 @@ SPACES = {
         streamed_side=224,
         schedules_each_step=True,
         recipes=("mobilenet", "mobilenet"),
+        lacking={"stem": "imagenet", "auxiliary_weight": 0.0, "layers": None},
     ),
 }

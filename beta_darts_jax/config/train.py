@@ -5,13 +5,13 @@ from typing import Any, Literal, get_args
 
 import tyro
 
-from beta_darts_jax.config.checks import FLAG, NOT_NEGATIVE, POSITIVE, OneOf, Range
+from beta_darts_jax.config.checks import FLAG, NOT_NEGATIVE, POSITIVE, SHARE, OneOf, Range
 from beta_darts_jax.config.search import Derivation
 from beta_darts_jax.config.shared import EXECUTION, SHARED_RULES, RunConfig
 from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.errors import UserError
 
-Recipe = Literal["cifar", "imagenet", "nasbench201", "mobilenet"]
+Recipe = Literal["cifar", "imagenet", "nasbench201", "mobilenet", "cnas-cifar", "cnas-imagenet"]
 Optimizer = Literal["sgd", "rmsprop"]
 Schedule = Literal["cosine", "linear", "exponential"]
 Stem = Literal["cifar", "imagenet"]
@@ -20,6 +20,7 @@ STAIRCASE_EPOCHS = 350
 """The length that MobileNet's schedule is stated for. Other lengths stretch it."""
 _OFF: dict[str, Any] = {
     "optimizer": "sgd",
+    "learning_rate_min": 0.0,
     "decay_norms": True,
     "weight_averaging": 0.0,
     "auto_augment": False,
@@ -60,16 +61,14 @@ RECIPES: dict[str, dict[str, Any]] = {
     | {"auxiliary_weight": 0.0, "dropout": 0.2, "squeeze_excite": True, "auto_augment": None},
 }
 """None stands for a value that follows the images or the batch."""
+RECIPES["cnas-cifar"] = _CIFAR | {"learning_rate_min": 0.001}
+RECIPES["cnas-imagenet"] = RECIPES["imagenet"] | {
+    "batch_size": 256,
+    "learning_rate": 0.1,
+    "drop_path": 0.2,
+}
 _ON_LARGE_IMAGES = {"mobilenet": _LARGE_IMAGES}
 _RATE_PER_IMAGE = {"imagenet": 0.5 / 1024, "mobilenet": 0.016 / 256}
-
-_CELL_NETWORK = {"dropout": 0.0, "squeeze_excite": False}
-_LACKING: dict[str, dict[str, Any]] = {
-    "nasbench201": _CELL_NETWORK | {"stem": "cifar", "auxiliary_weight": 0.0, "drop_path": 0.0},
-    "darts": _CELL_NETWORK,
-    "mobilenet": {"stem": "imagenet", "auxiliary_weight": 0.0, "layers": None},
-}
-"""The settings that each space's network does not have, and what they stay at in any recipe."""
 
 
 def check_trainable(space: str) -> None:
@@ -114,6 +113,8 @@ class TrainConfig(RunConfig):
     """RMSProp is TensorFlow's, with a decay of 0.9 and ε = 0.001."""
     learning_rate: float | None = None
     """At its highest. ImageNet's is 0.5 × batch / 1024, and MobileNet's 0.016 × batch / 256."""
+    learning_rate_min: float | None = None
+    """What it falls towards."""
     schedule: Schedule | None = None
     """How the rate falls."""
     warmup_epochs: int | None = None
@@ -160,7 +161,7 @@ class TrainConfig(RunConfig):
         """With the recipe's values, but for those that depend on the network or the images."""
         check_trainable(space)
         recipes: Any = SPACES[space].recipes
-        recipe, lacking = self.recipe or recipes[data_is_large], _LACKING[space]
+        recipe, lacking = self.recipe or recipes[data_is_large], dict(SPACES[space].lacking)
         if self.image_size:
             SPACES[space].check_side(self.image_size)
         for name, fixed in lacking.items():
@@ -173,7 +174,7 @@ class TrainConfig(RunConfig):
 
     def with_network(self, space: str, channels: int, layers: int, depth: int) -> "TrainConfig":
         """After `with_recipe`: fills in the published network's sizes, or the genotype's depth."""
-        lacking = _LACKING[space]
+        lacking = SPACES[space].lacking
         full = self._given(channels=channels, layers=depth if "layers" in lacking else layers)
         if self.stem == "imagenet" and "stem" not in lacking and full["channels"] % 2:
             raise UserError(
@@ -187,13 +188,18 @@ class TrainConfig(RunConfig):
         Args:
             are_photos: Whether they are known to keep their labels when turned or recoloured.
         """
-        cutout = side // 2 * (self.recipe == "cifar")
+        cutout = side // 2 * (self.recipe in ("cifar", "cnas-cifar"))
         full = self._given(image_size=side, cutout=cutout, auto_augment=are_photos)
         batch = full["batch_size"] = min(full["batch_size"], count)
         if full["micro_batch_size"] >= batch:
             full["micro_batch_size"] = 0
         if "learning_rate" not in full:
             full["learning_rate"] = _RATE_PER_IMAGE[full["recipe"]] * batch
+        if full["learning_rate_min"] > full["learning_rate"]:
+            raise UserError(
+                f"learning_rate_min ({full['learning_rate_min']}) exceeds learning_rate "
+                f"({full['learning_rate']}), so the rate would rise; lower it."
+            )
         full.setdefault("warmup_epochs", _warmup_epochs(full["recipe"], full["epochs"], batch))
         if full["warmup_epochs"] >= full["epochs"]:
             raise UserError(
@@ -219,10 +225,9 @@ def _warmup_epochs(recipe: str, epochs: int, batch: int) -> int:
     return min(5, epochs // 2) if recipe == "imagenet" and batch > 256 else 0
 
 
-_SHARE = Range(float, 0, 1, below_high=True)
 _RULES: dict[str, OneOf | Range] = SHARED_RULES | {
     "derivation": OneOf(get_args(Derivation)),
-    "holdout": _SHARE,
+    "holdout": SHARE,
     "recipe": OneOf(get_args(Recipe)),
     "channels": Range(int, 1, 512),
     "layers": Range(int, 1, 60),
@@ -233,18 +238,19 @@ _RULES: dict[str, OneOf | Range] = SHARED_RULES | {
     "batch_size": Range(int, 2, 65_536),
     "optimizer": OneOf(get_args(Optimizer)),
     "learning_rate": POSITIVE,
+    "learning_rate_min": NOT_NEGATIVE,
     "schedule": OneOf(get_args(Schedule)),
     "warmup_epochs": Range(int, 0, 10_000),
-    "momentum": _SHARE,
+    "momentum": SHARE,
     "nesterov": FLAG,
     "weight_decay": NOT_NEGATIVE,
     "decay_norms": FLAG,
-    "weight_averaging": _SHARE,
+    "weight_averaging": SHARE,
     "clip_norm": NOT_NEGATIVE,
-    "label_smoothing": _SHARE,
+    "label_smoothing": SHARE,
     "auxiliary_weight": NOT_NEGATIVE,
-    "drop_path": _SHARE,
-    "dropout": _SHARE,
+    "drop_path": SHARE,
+    "dropout": SHARE,
     "cutout": Range(int, 0, 1024),
     "resized_crop": FLAG,
     "color_jitter": Range(float, 0, 1),

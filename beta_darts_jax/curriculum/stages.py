@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from beta_darts_jax.config.search import SearchConfig
-from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 
 
@@ -36,11 +35,6 @@ def lessons_of(config: SearchConfig, operations: int, nodes: int) -> tuple[Lesso
         "fixed": [(operations, nodes)],
     }[str(config.curriculum)]
     epochs, lessons = config.epochs or 0, []
-    if epochs < len(stages):
-        raise UserError(
-            f"epochs is {epochs}, but {config.method} has {len(stages)} stages, one for each of "
-            f"the {config.curriculum}, and each needs an epoch; give at least {len(stages)}."
-        )
     for index, opened in enumerate(stages):
         length = (epochs + index) // len(stages)
         warm_up = min(math.floor((config.frozen_share or 0) * length + 1e-9), length - 1)

@@ -17,24 +17,23 @@ def accumulate(
     """Joins the means that `run(carry, part)` finds into those of the whole batch.
 
     Args:
-        batch: Images and labels. Parts that hold only padding, labelled −1, cost nothing.
-        size: Of each part; 0 for the whole batch at once.
+        batch: Images and labels; −1 marks padding.
+        size: The most images in a part; 0 for the whole batch at once. The real images are dealt
+            out evenly over as few parts as hold them, so that none has only a few.
     """
     images, labels = map(jnp.asarray, batch)
     if not 0 < size < len(labels):
         return run(carry, batch)
-    missing = -len(labels) % size
-    images = jnp.concatenate([images, images[:missing]]).reshape(-1, size, *images.shape[1:])
-    labels = jnp.pad(labels, (0, missing), constant_values=-1).reshape(-1, size)
-    shares = (labels >= 0).sum(1) / (labels >= 0).sum()
+    count, real_first = (labels >= 0).sum(), jnp.argsort(labels < 0, stable=True)
+    parts = -(-count // size)
     run = jax.jit(run)  # So that finding its shapes costs no trace of its own.
 
-    def add_part(state: tuple[Carry, Any], part: Any) -> tuple[tuple[Carry, Any], None]:
-        def add() -> tuple[Carry, Any]:
-            carry, means = run(state[0], part[1:])
-            return carry, optax.tree.add_scale(state[1], part[0], means)
+    def add_part(number: jax.Array, state: tuple[Carry, Any]) -> tuple[Carry, Any]:
+        ranks = number + parts * jnp.arange(size)
+        is_real = ranks < count
+        chosen = real_first[jnp.where(is_real, ranks, number)]
+        carry, means = run(state[0], (images[chosen], jnp.where(is_real, labels[chosen], -1)))
+        return carry, optax.tree.add_scale(state[1], is_real.sum() / count, means)
 
-        return jax.lax.cond(part[0] > 0, add, lambda: state), None
-
-    zeros = optax.tree.zeros_like(run.eval_shape(carry, (images[0], labels[0]))[1])
-    return jax.lax.scan(add_part, (carry, zeros), (shares, images, labels))[0]
+    zeros = optax.tree.zeros_like(run.eval_shape(carry, (images[:size], labels[:size]))[1])
+    return jax.lax.fori_loop(0, parts, add_part, (carry, zeros))

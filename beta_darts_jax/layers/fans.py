@@ -8,8 +8,6 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from flax.traverse_util import flatten_dict, unflatten_dict
-from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import block_diag
 
 from beta_darts_jax.layers.backend import LayerForm
@@ -191,17 +189,8 @@ class StemNorm(BatchNorm):
         return out[0]
 
 
-def draw_kernels(network: nn.Module) -> None:
-    """Ends a network's initialisation: makes its fans' kernels uniform within their bounds.
-
-    XLA takes a minute to compile a draw for each of hundreds of kernels, so this is one draw.
-    """
-    weights = flatten_dict(network.variables["params"])
-    bounds = {path: each for path, each in weights.items() if path[-2][:-2] in WINDOWS}
-    flat, unravel = ravel_pytree(bounds)
-    noise = unravel(jax.random.uniform(network.make_rng("params"), flat.shape, flat.dtype, -1))
-    for name, tree in unflatten_dict(weights | jax.tree.map(jnp.multiply, bounds, noise)).items():
-        network.put_variable("params", name, tree)
+def is_fan_kernel(path: tuple[str, ...]) -> bool:
+    return path[-1] in ("depthwise", "pointwise") and path[-2][:-2] in WINDOWS
 
 
 def _diagonal_pairs(x: jax.Array) -> jax.Array:

@@ -87,7 +87,7 @@ class Plan:
 
 def _check_streamable(config: SearchConfig) -> None:
     passes_over_pool = {
-        "CNAS": config.curriculum != "none",
+        "CNAS": bool(config.curriculum),
         "DARTS+PT": config.derivation == "perturbation",
         "The diagnostic accuracy": "accuracy" in config.diagnostics,
     }

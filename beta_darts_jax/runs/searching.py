@@ -53,7 +53,7 @@ def run_searches(plans: Sequence[Plan]) -> None:
 def search_program(plan: Plan) -> AnySearch:
     config, images = plan.config, plan.images
     supernet = SUPERNETS[config.space].of(config, images.classes, environment.form_for(config))
-    has_stages = config.curriculum != "none"
+    has_stages = bool(config.curriculum)
     # CNAS splits its images at random.
     in_order = bool(images.in_memory and images.in_memory.split_in_order) and not has_stages
     sampler = (Sampler if images.in_memory else StreamedSampler)(
@@ -70,7 +70,7 @@ def search_run(plan: Plan, seed: int) -> Run:
     if not plan.images.in_memory:
         settings = {name: vars(config)[name] for name in ("batch_size", "epochs", "shuffle_labels")}
         stream = functools.partial(plan.images.stream, seed=seed, split=plan.split, **settings)
-    numbers = (Numbers if config.curriculum == "none" else curriculum.Numbers).of(config, seed)
+    numbers = (curriculum.Numbers if config.curriculum else Numbers).of(config, seed)
     return Run(f"{plan.label}, seed {seed}", seed, numbers, plan.folder.run(seed), stream=stream)
 
 

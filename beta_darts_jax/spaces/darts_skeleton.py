@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from beta_darts_jax.genotypes.darts import reductions
 from beta_darts_jax.layers.backend import LayerForm
 from beta_darts_jax.layers.convolution import Conv, Dense
-from beta_darts_jax.layers.fans import Fan, StemNorm, draw_kernels
+from beta_darts_jax.layers.fans import Fan, StemNorm, is_fan_kernel
+from beta_darts_jax.layers.initialization import draw_kernels
 from beta_darts_jax.layers.normalization import BatchNorm, Mode
 from beta_darts_jax.layers.operations import Operation, ReluConvNorm
 from beta_darts_jax.spaces.classifier import Classifier
@@ -74,7 +75,7 @@ def run_cells(
         inputs = inputs[1], cell(inputs, mode, *arguments(number))
         outputs.append(inputs[1])
     if net.is_initializing():
-        draw_kernels(net)
+        draw_kernels(net, is_fan_kernel)
     return outputs
 
 

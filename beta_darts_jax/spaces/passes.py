@@ -28,7 +28,7 @@ WeightLoss = Callable[[jax.Array, jax.Array, Any, Callable[[jax.Array], jax.Arra
 
 class Pass(NamedTuple):
     objective: jax.Array
-    """The user's loss, or else the cross-entropy."""
+    """The user's loss, or else the cross-entropy. Label smoothing shows only in the gradients."""
     cross_entropy: jax.Array
     accuracy: jax.Array
     batch_stats: chex.ArrayTree
@@ -79,10 +79,14 @@ def _passes(
             logits, updated = supernet.apply(variables, images, chosen, mode, mutable="batch_stats")
             entropy = mean(optax.softmax_cross_entropy_with_integer_labels(logits, classes))
             objective = loss(logits, classes, weights, mean) if loss else entropy
-            if label_smoothing:
-                objective += label_smoothing * (mean(-jax.nn.log_softmax(logits)) - entropy)
+            smoothing = label_smoothing and label_smoothing * (
+                mean(-jax.nn.log_softmax(logits)) - entropy
+            )
             accuracy = mean(logits.argmax(-1) == labels)
-            return objective, (updated["batch_stats"], Pass(objective, entropy, accuracy, None))
+            return objective + smoothing, (
+                updated["batch_stats"],
+                Pass(objective, entropy, accuracy, None),
+            )
 
         rows = None if isinstance(selection, Sample) else selection.weights
         if gradients == "none":

@@ -44,6 +44,7 @@ class Numbers(NamedTuple):
     drop_path: Any
     dropout: Any = 0.0
     weight_averaging: Any = 0.0
+    learning_rate_min: Any = 0.0
 
     @classmethod
     def of(cls, config: TrainConfig, seed: int) -> "Numbers":
@@ -162,7 +163,8 @@ class TrainingProgram:
 
         within = position / self._steps_per_epoch
         share = rate_share(self.schedule, epoch, self.epochs, numbers.warmup_epochs, within)
-        rate, key = numbers.learning_rate * share, key_for(numbers.seed, "noise", index)
+        rate = numbers.learning_rate * share + numbers.learning_rate_min * (1 - share)
+        key = key_for(numbers.seed, "noise", index)
         paths = numbers.drop_path if self.drops_paths else None
         features = numbers.dropout if self.drops_features else None
         training, scores, norm = train_step(

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("float64")
 
 IMAGES = np.random.default_rng(0).normal(size=(14, 1, 1, 3))
 LABELS = np.r_[IMAGES[:10, 0, 0].argmax(1), [-1] * 4]
-PARTS = slice(0, 4), slice(4, 8), slice(8, 10)
+PARTS = slice(0, 10, 3), slice(1, 10, 3), slice(2, 10, 3)
 
 
 def search(flood_level=0.0):
@@ -31,7 +31,7 @@ def part_by_part(state):
         arguments = state.weights, softmax_mixture(state.alpha), statistics
         results.append(supernet_pass(Toy(), "all")(*arguments, (IMAGES[part], LABELS[part])))
         statistics = results[-1].batch_stats
-    mean = jax.tree.map(lambda *values: np.average(values, 0, [4, 4, 2]), *results)
+    mean = jax.tree.map(lambda *values: np.average(values, 0, [4, 3, 3]), *results)
     return results, mean._replace(batch_stats=statistics)
 
 
@@ -60,4 +60,6 @@ def test_label_smoothing_is_the_cross_entropy_with_smoothed_targets():
     state, _ = search()
     arguments = state.weights, softmax_mixture(state.alpha), state.batch_stats, (IMAGES, LABELS)
     runs = supernet_pass(Toy(), "all", label_smoothing=0.3), supernet_pass(Toy(), "all", smoothed)
-    chex.assert_trees_all_close(*(run(*arguments) for run in runs), atol=1e-12)
+    ours, expected = (run(*arguments) for run in runs)
+    assert ours.objective == ours.cross_entropy  # Flooding could never reach the smoothed loss.
+    chex.assert_trees_all_close(ours[1:], expected[1:], atol=1e-12)

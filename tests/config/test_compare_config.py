@@ -86,3 +86,11 @@ def test_a_shared_setting_that_changes_a_method_shows_in_its_label():
 def test_mistakes_are_named(settings, message):
     with pytest.raises(UserError, match=message):
         CompareConfig(**settings)
+
+
+def test_a_setting_that_cnas_has_no_use_for_gives_it_one_run():
+    grid = CompareConfig(
+        methods=["beta-darts", "cnas"], vary={"lambda_max": (0, 5)}, stop=3, control=False
+    )
+    labels = [variant.label for variant in grid.variants()]
+    assert labels == ["beta-darts, lambda_max=0", "cnas", "beta-darts, lambda_max=5"]

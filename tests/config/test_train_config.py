@@ -17,6 +17,8 @@ def resolve(space="darts", is_large=False, images=50_000, are_photos=True, **set
     ("settings", "expected"),
     [
         ({}, (600, 96, 0.025, 0, 3e-4, 0.2, 0.4, 16)),
+        ({"recipe": "cnas-cifar"}, (600, 96, 0.025, 0, 3e-4, 0.2, 0.4, 16)),
+        ({"recipe": "cnas-imagenet"}, (250, 256, 0.1, 0, 3e-5, 0.2, 0.4, 0)),
         ({"is_large": True}, (250, 1024, 0.5, 5, 3e-5, 0, 0.4, 0)),
         ({"is_large": True, "batch_size": 256}, (250, 256, 0.125, 0, 3e-5, 0, 0.4, 0)),
         ({"is_large": True, "images": 128}, (250, 128, 0.0625, 0, 3e-5, 0, 0.4, 0)),
@@ -68,6 +70,7 @@ def test_naming_a_default_or_how_to_run_is_the_same_training():
     ("settings", "message"),
     [
         ({"recipe": "cifra"}, "did you mean cifar"),
+        ({"recipe": "cnas-cifar", "learning_rate": 1e-4}, r"learning_rate_min \(0.001\)"),
         ({"drop_path": 1}, "below 1"),
         ({"image_size": 30}, "multiple of 4"),
         ({"space": "nasbench201", "drop_path": 0.1}, "no such part"),

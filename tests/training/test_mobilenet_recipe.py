@@ -67,7 +67,8 @@ def test_a_whole_training_follows_the_recipe(float64):
         if index >= 2 * EPOCHS:
             continue
         chosen, gradients = np.asarray(state.order)[index % 2 * BATCH :][:BATCH], []
-        for part in np.split(chosen, range(PART, len(chosen), PART)):
+        parts = -(-len(chosen) // PART)
+        for part in (chosen[first::parts] for first in range(parts)):
             x = inputs[0][part]
             gradient, loss = part_gradient(own, x, data[0][1][part])
             gradients.append(gradient)

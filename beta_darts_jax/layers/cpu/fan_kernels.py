@@ -9,13 +9,13 @@ Every array but `shares` has a leading axis over the edges, of length 1 if they 
 - `earlier`: the part of the input's gradient that other chains have found.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from beta_darts_jax.layers.cpu import depthwise
 from beta_darts_jax.layers.cpu.handler import PARTS, Part
+from beta_darts_jax.layers.cpu.maps import largest, places, route_to_largest
 from beta_darts_jax.layers.cpu.moments import MEAN, VARIANCE, combine, measure
 from beta_darts_jax.layers.cpu.patterns import (
     add_up,
@@ -117,10 +117,11 @@ def pool(
     for n in loop(part.stop, part.start):
         _copy(part, x[0, n], inside)
         for h, w, c in pixels(part, y[0, n]):
-            total, *others = (whole[at] for at in _places(window, h, w, c))
-            for value in others:
-                total = where_greater(value, total, value, total) if is_max else total + value
-            y[0, n, h, w, c] = total if is_max else total * window_shares[0, h, w]
+            if is_max:
+                y[0, n, h, w, c] = largest(window, whole, h, w, c)
+            else:
+                total, *others = (whole[at] for at in places(window, h, w, c))
+                y[0, n, h, w, c] = sum(others, total) * window_shares[0, h, w]
         if image_moments:
             measure(part, y[0, n], y.shape[2:4], image_moments[0, n])
     if moments and image_moments:
@@ -237,7 +238,7 @@ def unpool(
     part: Part, shares: Tensor, upstream: Upstream, y: Features, x: Tensor, window_shares: Tensor,
     runs: Tensor, earlier: Tensor | None, x_gradient: Tensor, *, window: Window, chain: int,
 ) -> None:  # fmt: skip
-    """The backward pass of `pool`. As in PyTorch, the first of equal maxima takes the gradient."""
+    """The backward pass of `pool`."""
     y_gradient = zeros(part, *y.values.shape[2:])
     pulled = depthwise.bordered(part, window, x.shape[2:]) if window.size > 1 else [y_gradient] * 2
     if window.kind == "max":
@@ -249,13 +250,13 @@ def unpool(
         if window.kind == "max":
             _copy(part, x[0, n], inside)
         for h, w, c in pixels(part, y_gradient) if window.size > 1 else ():
-            left, y_gradient[h, w, c] = y_gradient[h, w, c], 0.0
-            routed, largest = left * window_shares[0, h, w], y.values[0, n, h, w, c]
-            for at in _places(window, h, w, c):
-                if window.kind == "max":
-                    routed = where_greater(largest, whole[at], 0.0, left)
-                    left -= routed
-                pulled[0][at] = pulled[0][at] + routed
+            given, y_gradient[h, w, c] = y_gradient[h, w, c], 0.0
+            if window.kind == "max":
+                route_to_largest(window, whole, given, pulled[0], h, w, c)
+            else:
+                share = given * window_shares[0, h, w]
+                for at in places(window, h, w, c):
+                    pulled[0][at] = pulled[0][at] + share
         for at in pixels(part, x[0, n]):
             value, pulled[1][at] = pulled[1][at], 0.0
             x_gradient[0, n][at] = value + earlier[0, n][at] if earlier else value
@@ -317,11 +318,6 @@ def _through_normalization(
 
 def _pool_input(part: Part, window: Window, x: Tensor) -> tuple[Tensor, Tensor]:
     return depthwise.bordered(part, window, x.shape[2:], -math.inf if window.kind == "max" else 0)
-
-
-def _places(window: Window, h: Value, w: Value, c: Lanes) -> Iterator[tuple[Value, Value, Lanes]]:
-    for i, j in itertools.product(window.offsets, repeat=2):
-        yield h * window.stride + i, w * window.stride + j, c
 
 
 def _copy(part: Part, image: Tensor, out: Tensor) -> None:
