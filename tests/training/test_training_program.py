@@ -38,7 +38,7 @@ def test_training_and_scoring_follow_the_recipe(float64, nesterov, clip):
         *(Linear(classes=CLASSES), COUNTS, (1, 1, 3), Preprocessing((0.5,), (0.25,), 0, False)),
         *(False, EPOCHS, BATCH, "cosine", nesterov, True, 0, 0.0),
     )
-    numbers = Numbers(0, 0.3, 0, 0.9, 0.01, clip, 0.1, 0.4, 0.2)
+    numbers = Numbers(0, 0.3, 0, 0.9, 0.01, clip, 0.1, 0.4, 0.2, learning_rate_min=0.1)
     state, step = program.init(numbers, data), jax.jit(program.step)
     kernels, buffer, orders = np.array(state.training.weights["kernels"]), 0, set()
     inputs, losses = [(images[:, 0, 0] / 255 - 0.5) * 4 for images, _ in data], np.zeros(EPOCHS)
@@ -59,7 +59,7 @@ def test_training_and_scoring_follow_the_recipe(float64, nesterov, clip):
         gradient = np.array([1, 0.4])[:, None, None] * gains * (x.T @ errors) / len(x)
         gradient = gradient * min(1, (clip or math.inf) / np.linalg.norm(gradient)) + 0.01 * kernels
         buffer = 0.9 * buffer + gradient
-        rate = 0.15 * (1 + math.cos(math.pi * epoch / EPOCHS))
+        rate = 0.1 + 0.1 * (1 + math.cos(math.pi * epoch / EPOCHS))
         kernels = kernels - rate * (gradient + 0.9 * buffer if nesterov else buffer)
 
     assert len(orders) == EPOCHS and all(sorted(each) == list(range(13)) for each in orders)
