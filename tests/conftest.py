@@ -5,6 +5,7 @@ import jax
 import pytest
 
 from beta_darts_jax.runs.driver import Driver
+from beta_darts_jax.runs.environment import make_room_for_code
 
 # Several tests ask for equal bits, and several start a second process on the same device.
 os.environ.setdefault("XLA_FLAGS", "--xla_gpu_deterministic_ops=true")
@@ -20,6 +21,11 @@ def shared_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BETA_DARTS_HOME", str(home))
         yield home
+
+
+@pytest.fixture(autouse=True, scope="module")
+def room_for_code():
+    make_room_for_code()
 
 
 @pytest.fixture

@@ -171,6 +171,8 @@ class Driver:
     def _compile(self, run: Run, lanes: int) -> tuple[Future[Any], jax.stages.Compiled]:
         """The initialisation and the loop. One core compiles the first while the other traces."""
         with _without_garbage_collection(), ThreadPoolExecutor(1) as pool:
+            if lanes not in self._compiled:
+                environment.make_room_for_code()
             if "start" not in self._compiled:
                 lowered = start.lower(self.program, run.numbers, self.data)
                 self._compiled["start"] = pool.submit(lowered.compile)

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import gc
 import platform
 from importlib import metadata
 from pathlib import Path
@@ -51,6 +52,18 @@ def free_bytes() -> int:
         limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
         available = min(available, limit - psutil.Process().memory_info().rss)
     return int(available)
+
+
+def make_room_for_code() -> None:
+    """Drops JAX's compilations from memory once they hold a third of Linux's memory maps.
+
+    On a CPU a step takes thousands of them, and XLA crashes when none are left.
+    """
+    with contextlib.suppress(OSError):
+        limit = int(Path("/proc/sys/vm/max_map_count").read_text())
+        if Path("/proc/self/maps").read_bytes().count(b"\n") > limit // 3:
+            jax.clear_caches()
+            gc.collect()
 
 
 def cache_compilations() -> None:

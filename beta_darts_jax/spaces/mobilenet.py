@@ -145,9 +145,8 @@ class MobileNet(Supernet):
         def run_layers(x: jax.Array) -> jax.Array:
             for place in self._places:
                 options, weights = rows[place.name]
-                x = _layer(self, place, options, is_path=isinstance(selection, Path))(
-                    x, weights, mode
-                )
+                layer = _layer(self, place, options, is_path=isinstance(selection, Path))
+                x = layer(x, weights, mode)
             return x
 
         return _run_network(self, images, mode, "relu6", run_layers)
@@ -193,9 +192,8 @@ class MobileNetNetwork(Network):
         def run_layers(x: jax.Array) -> jax.Array:
             for depth, (place, name) in enumerate(layers):
                 layer = _layer(self, place, (name,), squeeze_excite=self.squeeze_excite)
-                x = layer(
-                    x, jnp.ones(1), mode, kept[depth] if kept is not None and place.number else None
-                )
+                own = kept[depth] if kept is not None and place.number else None
+                x = layer(x, jnp.ones(1), mode, own)
             return x
 
         activation: Activation = "relu" if self.squeeze_excite else "relu6"
@@ -224,9 +222,8 @@ def _run_network(
     x = conv(images.shape[-1], stem, 3, 2, name="stem")(Pending(net.activations(images)), mode)
     x = Bottleneck(1, 3, first, 1, net.form, activation, name="first")(x, mode)
     y = run_layers(blend([x], net.form))
-    features = blend([conv(y.shape[3], head, name="head")(Pending(y), mode)], net.form).mean(
-        (1, 2), float
-    )
+    x = conv(y.shape[3], head, name="head")(Pending(y), mode)
+    features = blend([x], net.form).mean((1, 2), float)
     if drops and drops.features is not None:
         features *= drops.factors(drops.features, *features.shape, stream=1)
     logits = Dense(net.classes, random_bias=False, name="classifier")(features)

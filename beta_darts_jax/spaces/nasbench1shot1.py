@@ -117,17 +117,14 @@ class NasBench1Shot1(Supernet):
     def choices(self) -> tuple[ChoiceGroup, ...]:
         """A node that takes all the earlier ones has no choice of inputs."""
         counts = PARENT_COUNTS[self.number]
-        blocks = [f"block {node}" for node in range(1, len(counts))]
-        inputs = (
-            ChoiceGroup(
-                name, (row,), tuple(map(str, range(node))), chooses_inputs=True, keeps=count
-            )
-            for node, (name, row, count) in enumerate(
-                zip(self._input_groups, [*blocks, "output"], counts, strict=True), 1
-            )
-            if count < node
-        )
-        return self.operation_choices("ops", blocks, OPERATIONS, PARAMETER_FREE), *inputs
+        rows = *(f"block {node}" for node in range(1, len(counts))), "output"
+        groups = [self.operation_choices("ops", rows[:-1], OPERATIONS, PARAMETER_FREE)]
+        for index, (name, count) in enumerate(zip(self._input_groups, counts, strict=True)):
+            if count < len(nodes := tuple(map(str, range(index + 1)))):
+                groups += [
+                    ChoiceGroup(name, (rows[index],), nodes, chooses_inputs=True, keeps=count)
+                ]
+        return tuple(groups)
 
     @nn.compact
     def __call__(self, images: jax.Array, selection: Any, mode: Mode) -> jax.Array:
@@ -153,12 +150,12 @@ class NasBench1Shot1(Supernet):
     def derive(self, alpha: Mapping[str, ArrayLike]) -> str:
         """Each block keeps its strongest operation, and each node its strongest inputs."""
         options, counts = self.choices[0].options, PARENT_COUNTS[self.number]
-        parents = [
-            sorted(
-                np.argsort(-np.ravel(alpha.get(name, [0] * count)), stable=True)[:count].tolist()
-            )
-            for name, count in zip(self._input_groups, counts, strict=True)
-        ]
+        rows = (
+            np.ravel(alpha.get(name, np.zeros(node)))
+            for node, name in enumerate(self._input_groups, 1)
+        )
+        ranked = (np.argsort(-row, stable=True).tolist() for row in rows)
+        parents = [sorted(nodes[:count]) for nodes, count in zip(ranked, counts, strict=True)]
         return str(Cell.of(parents, [options[best] for best in np.argmax(alpha["ops"], axis=1)]))
 
     @property
