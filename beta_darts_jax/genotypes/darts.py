@@ -46,7 +46,6 @@ class Genotype:
     space: ClassVar[str] = "darts"
     standard_operations: ClassVar[tuple[str, ...]] = OPERATIONS
     main_cell: ClassVar[str] = "normal cell"
-    has_benchmark: ClassVar[bool] = SPACES[space].has_benchmark
     scales: ClassVar[Mapping[str, Scale]] = {
         "CIFAR-10": Scale(channels=36, layers=20, classes=10, image_size=32),
         "ImageNet": Scale(channels=48, layers=14, classes=1000, image_size=224, stem="imagenet"),

@@ -52,7 +52,6 @@ class MobileNetGenotype:
     space: ClassVar[str] = "mobilenet"
     standard_operations: ClassVar[tuple[str, ...]] = OPERATIONS
     main_cell: ClassVar[str] = "chain"
-    has_benchmark: ClassVar[bool] = SPACES[space].has_benchmark
     scales: ClassVar[Mapping[str, Scale]] = {
         "ImageNet": dataclasses.replace(_IMAGENET, squeeze_excite=True),
         "ImageNet without SE": _IMAGENET,

@@ -47,7 +47,6 @@ class Cell:
     space: ClassVar[str] = "nasbench1shot1"
     standard_operations: ClassVar[tuple[str, ...]] = OPERATIONS
     main_cell: ClassVar[str] = "cell"
-    has_benchmark: ClassVar[bool] = _SPACE.has_benchmark
     scales: ClassVar[Mapping[str, Scale]] = {}
 
     @classmethod

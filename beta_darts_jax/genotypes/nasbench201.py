@@ -38,7 +38,6 @@ class Cell:
     space: ClassVar[str] = "nasbench201"
     standard_operations: ClassVar[tuple[str, ...]] = OPERATIONS
     main_cell: ClassVar[str] = "cell"
-    has_benchmark: ClassVar[bool] = SPACES[space].has_benchmark
     scales: ClassVar[Mapping[str, Scale]] = {
         "CIFAR-10": Scale(channels=16, layers=5, classes=10, image_size=32)
     }

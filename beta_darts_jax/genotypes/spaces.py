@@ -21,8 +21,6 @@ class Architecture(Protocol):
     standard_operations: ClassVar[tuple[str, ...]]
     main_cell: ClassVar[str]
     """What to call the cell that makes up most of the network."""
-    has_benchmark: ClassVar[bool]
-    """Whether the space's accuracies can be looked up."""
     scales: ClassVar[Mapping[str, Scale]]
     """The networks that papers report, by data set."""
 

@@ -12,7 +12,9 @@ def sample(numbers):
     """The labels of all images, and the batches of three epochs."""
 
     def draw(subsets, index):
-        subsets, *batches = toy.SAMPLER.draw(subsets, numbers.seed, index, jax.numpy.array(IMAGES))
+        subsets, *batches = toy.SAMPLER.draw(
+            subsets, numbers.seed, index, jax.device_put((IMAGES, LABELS))
+        )
         return subsets, batches
 
     subsets = toy.SAMPLER.init(numbers.seed, LABELS, numbers.shuffle_labels)

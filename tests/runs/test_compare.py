@@ -69,7 +69,7 @@ def test_a_seed_gives_every_method_the_same_weights_images_and_order(tiny, tmp_p
         program, numbers = search_program(plan), search_run(plan, seed).numbers
         with search_driver(program, plan) as engine:
             state = start(program, numbers, engine.data).program
-            batches = program.sampler.draw(state.subsets, numbers.seed, 0, engine.data[0])[1:]
+            batches = program.sampler.draw(state.subsets, numbers.seed, 0, engine.data)[1:]
         weights = state.search.weights
         outside_cells = {name: weights[name] for name in weights if "stage" not in name}
         return jax.tree.leaves(weights), jax.tree.leaves(
