@@ -20,7 +20,7 @@ def weight_optimizer(
 ) -> optax.GradientTransformationExtraArgs:
     """Flooding; clipping, unless `clip_norm` is 0; L2 on every weight; then SGD with momentum.
 
-    It works on one flat vector, which halves the time to compile a supernet's step.
+    It works on one flat vector, so that XLA has no norm and update to compile for each weight.
     """
     chain = optax.chain(
         flooding(flood_level),

@@ -73,10 +73,8 @@ class ProjectionProgram:
 
     def init(self, numbers: Numbers, data: Data) -> ProjectionState:
         """With new optimisers. `inherit` supplies the trained supernet."""
-        fresh, (tracks, questions, candidates, entries) = (
-            self.search.init(numbers, data),
-            self._removals.shape,
-        )
+        fresh = self.search.init(numbers, data)
+        tracks, questions, candidates, entries = self._removals.shape
         keys = (key_for(numbers.seed, "projection", track) for track in range(tracks))
         is_late = np.array([question.is_late for question in self._tracks[0]])
         places = [jax.random.uniform(key, (questions,)) + is_late for key in keys]

@@ -28,7 +28,7 @@ class Controller:
     """
 
     slots: tuple[tuple[tuple[int, ...], ...], ...]
-    """Those of a `Supernet`."""
+    """Those of a `SampledSupernet`."""
     operations: int
     cells: int = 1
     hidden: int = 128

@@ -20,7 +20,7 @@ from beta_darts_jax.data.batches import key_for
 from beta_darts_jax.data.sampling import Data, Sampler, Subsets
 from beta_darts_jax.records.results import Epoch, RunResult, Status, has_blown_up
 from beta_darts_jax.spaces.passes import all_finite
-from beta_darts_jax.spaces.supernet import Supernet
+from beta_darts_jax.spaces.supernet import SampledSupernet
 
 
 class Numbers(NamedTuple):
@@ -66,7 +66,9 @@ class CurriculumProgram:
     nesterov: bool
 
     @classmethod
-    def of(cls, config: SearchConfig, supernet: Supernet, sampler: Sampler) -> "CurriculumProgram":
+    def of(
+        cls, config: SearchConfig, supernet: SampledSupernet, sampler: Sampler
+    ) -> "CurriculumProgram":
         """That of a resolved config whose functions are loaded."""
         groups, weight_loss = supernet.choices, vars(config)["weight_loss"]
         controller = Controller(supernet.slots, len(groups[0].options), len(groups))
@@ -77,7 +79,7 @@ class CurriculumProgram:
         return cls(sharing, controller, timetable, sampler, bool(config.nesterov))
 
     @property
-    def supernet(self) -> Supernet:
+    def supernet(self) -> SampledSupernet:
         return self.sharing.supernet
 
     @property

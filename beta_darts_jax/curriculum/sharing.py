@@ -11,7 +11,7 @@ import optax
 from beta_darts_jax.choices import Sample
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.spaces.passes import Batch, Pass, WeightLoss, supernet_pass
-from beta_darts_jax.spaces.supernet import Supernet
+from beta_darts_jax.spaces.supernet import SampledSupernet
 
 
 class Shared(NamedTuple):
@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Sharing:
-    supernet: Supernet
+    supernet: SampledSupernet
     weight_loss: WeightLoss | None = None
     label_smoothing: float = 0.0
 

@@ -22,6 +22,7 @@ from beta_darts_jax.runs.driver import Driver, Run, driver_for
 from beta_darts_jax.runs.loop import start
 from beta_darts_jax.runs.plan import Plan
 from beta_darts_jax.spaces import SUPERNETS
+from beta_darts_jax.spaces.supernet import SampledSupernet
 
 AnySearch = SearchProgram | curriculum.CurriculumProgram
 
@@ -61,6 +62,7 @@ def search_program(plan: Plan) -> AnySearch:
         SPACES[config.space].walks_alpha_images,
     )
     if has_stages:
+        assert isinstance(supernet, SampledSupernet)
         return curriculum.CurriculumProgram.of(config, supernet, sampler)
     return SearchProgram(Method.of(config, supernet), sampler, config.diagnostics)
 

@@ -29,7 +29,7 @@ from beta_darts_jax.layers.fans import AUXILIARY_SKIP
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.layers.picks import Picks, Stacks, add_picks
 from beta_darts_jax.spaces.darts_skeleton import Cell, cifar_stem, classify, run_cells
-from beta_darts_jax.spaces.supernet import Supernet
+from beta_darts_jax.spaces.supernet import SampledSupernet
 
 _KINDS = ("normal", "reduce")
 _ROWS = {node: tuple(EDGES.index((node, source)) for source in range(node)) for node in NODES}
@@ -110,7 +110,7 @@ class SampledCell(Cell):
         return jnp.unstack(nodes)
 
 
-class Darts(Supernet):
+class Darts(SampledSupernet):
     """The supernet: `layers` cells, of which those at a third and at two thirds are reductions."""
 
     layers: int = 8

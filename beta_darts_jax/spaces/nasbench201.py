@@ -25,7 +25,7 @@ from beta_darts_jax.layers.pooling import halve
 from beta_darts_jax.layers.repetition import Repeated
 from beta_darts_jax.spaces.classifier import Classifier
 from beta_darts_jax.spaces.network import Drops, Logits, Network
-from beta_darts_jax.spaces.supernet import Supernet
+from beta_darts_jax.spaces.supernet import SampledSupernet
 
 _EDGE_NAMES = [f"edge_{target}_from_{source}" for target, source in EDGES]
 
@@ -79,7 +79,7 @@ class Reduction(nn.Module):
         return main + Conv(narrow, wide, 1, self.form, name="shortcut")(halve(x))
 
 
-class NasBench201(Supernet):
+class NasBench201(SampledSupernet):
     """The supernet: `layers` cells at each of the widths `channels` × 1, 2 and 4."""
 
     slots = tuple(((row,),) for row in range(len(EDGES)))

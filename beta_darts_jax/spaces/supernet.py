@@ -33,11 +33,6 @@ class Supernet(Classifier, abc.ABC):
     """Options that a genotype does not keep."""
     rival_rows: ClassVar[Mapping[str, tuple[int, ...]]] = {}
     """Named sets of rows of each primary group, of which a genotype keeps two."""
-    first_operation: ClassVar[str] = ""
-    """The one that a curriculum starts with."""
-    slots: ClassVar[tuple[tuple[tuple[int, ...], ...], ...]] = ()
-    """What a `Sample` picks in each group: for each node, for each of its inputs, the rows that
-    can supply it, by source. Empty if the space takes no samples."""
 
     @classmethod
     def of(cls, config: SearchConfig, classes: int, form: Form) -> Self:
@@ -53,23 +48,12 @@ class Supernet(Classifier, abc.ABC):
         """The layout of α."""
 
     @abc.abstractmethod
-    def __call__(self, images: jax.Array, selection: Selection | Sample, mode: Mode) -> jax.Array:
+    def __call__(self, images: jax.Array, selection: Selection, mode: Mode) -> jax.Array:
         """Logits for normalised `images` of shape [batch, height, width, channels]."""
 
     @abc.abstractmethod
     def derive(self, alpha: Mapping[str, ArrayLike]) -> str:
         """The genotype that `alpha` stands for."""
-
-    @nn.nowrap
-    def genotype_of(self, sample: Sample) -> str:
-        """For a space with `slots`."""
-        raise NotImplementedError
-
-    @nn.nowrap
-    def belonging_to(self, weights: Any, chosen: Mapping[str, jax.Array]) -> Any:
-        """For a space with `slots`: masks that broadcast to each of `weights`. They are false for
-        the weights of an option that is not `chosen`, which is boolean and laid out like α."""
-        raise NotImplementedError
 
     @nn.nowrap
     def edge_choices(
@@ -106,3 +90,22 @@ class Supernet(Classifier, abc.ABC):
             for node in nodes
             if self.channel_groups > 1
         )
+
+
+class SampledSupernet(Supernet):
+    """One that also takes a `Sample`, as a curriculum search needs."""
+
+    first_operation: ClassVar[str]
+    """The one that a curriculum starts with."""
+    slots: ClassVar[tuple[tuple[tuple[int, ...], ...], ...]]
+    """What a sample picks in each group: for each node, for each of its inputs, the rows that can
+    supply it, by source."""
+
+    @abc.abstractmethod
+    def genotype_of(self, sample: Sample) -> str:
+        """The genotype that `sample` stands for."""
+
+    @abc.abstractmethod
+    def belonging_to(self, weights: Any, chosen: Mapping[str, jax.Array]) -> Any:
+        """Masks that broadcast to each of `weights`. They are false for the weights of an option
+        that is not `chosen`, which is boolean and laid out like α."""
