@@ -1,6 +1,6 @@
-from .api import compare as compare
-from .api import search as search
-from .api import train as train
+from .api.searches import compare as compare
+from .api.searches import search as search
+from .api.trainings import train as train
 from .benchmarks.importing import import_benchmark as import_benchmark
 from .bilevel.hessian import dominant_eigenvalue as dominant_eigenvalue
 from .bilevel.hypergradients import second_order as second_order

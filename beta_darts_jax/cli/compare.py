@@ -15,6 +15,6 @@ class Compare:
     """Print one JSON object."""
 
     def run(self) -> Any:
-        from beta_darts_jax.api import compare
+        from beta_darts_jax.api.searches import compare
 
         return compare(self.config)

@@ -16,6 +16,6 @@ class Search:
     """Print one JSON object."""
 
     def run(self) -> SearchResult:
-        from beta_darts_jax.api import search
+        from beta_darts_jax.api.searches import search
 
         return search(self.config)

@@ -15,6 +15,6 @@ class Train:
     """Print one JSON object."""
 
     def run(self) -> Any:
-        from beta_darts_jax.api import train
+        from beta_darts_jax.api.trainings import train
 
         return train(self.config)

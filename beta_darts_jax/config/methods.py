@@ -37,6 +37,7 @@ OPTIONAL: Settings = {
     "label_smoothing": 0.0,
     "alpha_momentum": 0.5,
     "micro_batch_size": 0,
+    "stem_stride": 1,
 }
 """What most spaces and methods leave as it is."""
 _USUAL: Settings = {

@@ -196,7 +196,7 @@ class SearchConfig(RunConfig):
         return describe(self.method_name, {name: getattr(self, name) for name in (*changed, *also)})
 
     def resolved(
-        self, available_fraction: float, chance_loss: float, classes: int = 10
+        self, available_fraction: float, chance_loss: float, classes: int = 10, side: int = 32
     ) -> "SearchConfig":
         """This config with the method's and the data's defaults filled in.
 
@@ -222,6 +222,7 @@ class SearchConfig(RunConfig):
                 f"{chance_loss:.2f} on this data, so the network would not learn; lower it."
             )
         resolved: methods.Settings = {"data_fraction": fraction, "flood_level": flood_level}
+        resolved["stem_stride"] = SPACES[self.space].stem_stride(side, self.stem_stride)
         if not self.diagnostics:
             resolved["diagnose_every"] = SearchConfig.diagnose_every
         return SearchConfig(**full | resolved)

@@ -12,14 +12,20 @@ from beta_darts_jax.errors import UserError
 
 Form = Literal["plain", "tuned"]
 Precision = Literal["float32", "tensorfloat32"]
+Official = Literal["cifar10", "cifar100", "imagenet16-120"]
 
 SAMPLE, IMAGENET = "cifar10-sample", "imagenet"
 EXECUTION = (
     *("seeds", "out", "data_dir", "form", "precision", "remat"),
-    *("max_parallel", "checkpoint_seconds"),
+    *("max_parallel", "checkpoint_seconds", "deterministic", "devices"),
+    *("distributed", "coordinator", "hosts", "host_index"),
+    *("data_like", "test_share"),
 )
-"""The fields that are no part of a run's identity."""
+"""The fields that are no part of a run's identity, or only through the data's fingerprint."""
 SHARED_RULES: dict[str, OneOf | Range] = {
+    "data_like": OneOf(get_args(Official)),
+    "test_share": Range(float, 0, 0.9),
+    "stem_stride": OneOf((1, 2, 4, 8, 16, 32)),
     "micro_batch_size": Range(int, 0, 65_536),
     "mixed_precision": FLAG,
     "remat": FLAG,
@@ -27,6 +33,11 @@ SHARED_RULES: dict[str, OneOf | Range] = {
     "precision": OneOf(get_args(Precision)),
     "max_parallel": Range(int, 1, 65_536),
     "checkpoint_seconds": NOT_NEGATIVE,
+    "deterministic": FLAG,
+    "devices": Range(int, 1, 65_536),
+    "distributed": FLAG,
+    "hosts": Range(int, 1, 65_536),
+    "host_index": Range(int, 0, 65_535),
 }
 
 
@@ -42,6 +53,14 @@ class RunConfig:
     """The folder to write to. Unset: one that is named by the settings and data."""
     data_dir: Path | None = None
     """The folder or archive that holds the data set, or the folder to download it to."""
+    data_like: Official | None = None
+    """Take your own images for a part of this official set: with its normalisation, flips, split
+    and recipes."""
+    test_share: float | None = None
+    """Of your own images, the share to hold out if they have no test split. Unset: 0.2."""
+    stem_stride: int | None = None
+    """In the cell spaces, strided convolutions first divide the side by this power of two. Unset:
+    the least that leaves 48 pixels or fewer."""
     operations: tuple[Function, ...] = ()
     """Your own operations, each as FILE.py:NAME, besides the space's."""
     micro_batch_size: int | None = None
@@ -59,6 +78,18 @@ class RunConfig:
     """The most seeds to run together. Unset: one on a CPU, elsewhere as many as memory allows."""
     checkpoint_seconds: float = 60.0
     """The time between checkpoints."""
+    deterministic: bool = False
+    """On a GPU, use only kernels that give the same bits each time. They are slower."""
+    devices: int | None = None
+    """The most devices to use. Unset: all of them."""
+    distributed: bool = False
+    """Join the other hosts that run this command, as Slurm, MPI or a TPU slice names them."""
+    coordinator: str | None = None
+    """Or name them yourself: the first host's ADDRESS:PORT."""
+    hosts: int | None = None
+    """With a coordinator, how many processes run this command."""
+    host_index: int | None = None
+    """With a coordinator, which of them this is, from 0."""
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)

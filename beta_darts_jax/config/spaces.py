@@ -35,6 +35,8 @@ class Space:
     fewest_layers: int = 1
     side_multiple: int = 4
     smallest_side: int = 8
+    largest_side: int | None = 48
+    """What its cells take without a strided stem. None if its own stem has a stride."""
     streamed_side: int = 32
     """What a search resizes a folder's images to."""
     schedule_lead: int = 0
@@ -47,6 +49,21 @@ class Space:
     """For training on small images and on large ones. None if it has no stand-alone network."""
     lacking: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """The training settings that its network does not have, and what they stay at."""
+
+    def stem_stride(self, side: int, given: int | None) -> int:
+        """`given`, or else the least that leaves `largest_side`."""
+        if self.largest_side is None:
+            if given not in (None, 1):
+                raise UserError(
+                    f"stem_stride is {given}, but this stem is strided already; drop it."
+                )
+            return 1
+        if given and side < given * self.smallest_side:
+            raise UserError(
+                f"stem_stride {given} leaves fewer than {self.smallest_side} of the images' {side} "
+                "pixels; lower it."
+            )
+        return given or 2 ** max(0, math.ceil(math.log2(side / self.largest_side)))
 
     def check_side(self, side: int) -> None:
         if side % self.side_multiple:
@@ -112,6 +129,7 @@ SPACES = {
         side_multiple=1,
         fewest_layers=2,
         smallest_side=32,
+        largest_side=None,
         streamed_side=224,
         schedules_each_step=True,
         recipes=("mobilenet", "mobilenet"),

@@ -14,6 +14,7 @@ from beta_darts_jax.errors import UserError
 Recipe = Literal["cifar", "imagenet", "nasbench201", "mobilenet", "cnas-cifar", "cnas-imagenet"]
 Optimizer = Literal["sgd", "rmsprop"]
 Schedule = Literal["cosine", "linear", "exponential"]
+ScoredSplit = Literal["test", "valid"]
 Stem = Literal["cifar", "imagenet"]
 
 STAIRCASE_EPOCHS = 350
@@ -27,6 +28,7 @@ _OFF: dict[str, Any] = {
     "dropout": 0.0,
     "squeeze_excite": False,
     "micro_batch_size": 0,
+    "stem_stride": 1,
 }
 """At these values, a run's identity does not list them."""
 _CIFAR: dict[str, Any] = _OFF | {
@@ -92,6 +94,8 @@ class TrainConfig(RunConfig):
     train/ and test/. Unset: the search's, or else cifar10-sample."""
     holdout: float = 0.0
     """Keep this share of the training images out, and score on them in place of the test set."""
+    score_on: ScoredSplit = "test"
+    """The split to score on. Choose settings with valid, which your own data may have."""
     recipe: Recipe | None = None
     """Unset: the space's own, but in a cell space imagenet for ImageNet and folders."""
     channels: int | None = None
@@ -170,6 +174,7 @@ class TrainConfig(RunConfig):
                 raise UserError(f"{name} is {value}, but {space} {cause}; drop it.")
         defaults = RECIPES[recipe] | (_ON_LARGE_IMAGES.get(recipe, {}) if data_is_large else {})
         defaults["micro_batch_size"] = SPACES[space].defaults.get("micro_batch_size", 0)
+        del defaults["stem_stride"]
         return TrainConfig(**self._given(recipe=recipe, **defaults | lacking))
 
     def with_network(self, space: str, channels: int, layers: int, depth: int) -> "TrainConfig":
@@ -182,7 +187,7 @@ class TrainConfig(RunConfig):
             )
         return TrainConfig(**full)
 
-    def with_images(self, side: int, count: int, are_photos: bool) -> "TrainConfig":
+    def with_images(self, space: str, side: int, count: int, are_photos: bool) -> "TrainConfig":
         """After `with_recipe`: fills in the rest.
 
         Args:
@@ -190,6 +195,9 @@ class TrainConfig(RunConfig):
         """
         cutout = side // 2 * (self.recipe in ("cifar", "cnas-cifar"))
         full = self._given(image_size=side, cutout=cutout, auto_augment=are_photos)
+        strided = dataclasses.replace(SPACES[space], largest_side=None)
+        rules = strided if self.stem == "imagenet" else SPACES[space]
+        full["stem_stride"] = rules.stem_stride(side, self.stem_stride)
         batch = full["batch_size"] = min(full["batch_size"], count)
         if full["micro_batch_size"] >= batch:
             full["micro_batch_size"] = 0
@@ -213,7 +221,9 @@ class TrainConfig(RunConfig):
     def settings(self) -> dict[str, Any]:
         """What, with the genotype, the data and the seed, decides a resolved config's result."""
         ignored = "architecture", "derivation", "data", "recipe", *EXECUTION
-        return self._settings(ignored, _OFF | {"operations": (), "mixed_precision": False})
+        return self._settings(
+            ignored, _OFF | {"operations": (), "mixed_precision": False, "score_on": "test"}
+        )
 
     def _given(self, **defaults: Any) -> dict[str, Any]:
         return defaults | {name: value for name, value in vars(self).items() if value is not None}
@@ -228,6 +238,7 @@ def _warmup_epochs(recipe: str, epochs: int, batch: int) -> int:
 _RULES: dict[str, OneOf | Range] = SHARED_RULES | {
     "derivation": OneOf(get_args(Derivation)),
     "holdout": SHARE,
+    "score_on": OneOf(get_args(ScoredSplit)),
     "recipe": OneOf(get_args(Recipe)),
     "channels": Range(int, 1, 512),
     "layers": Range(int, 1, 60),

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from beta_darts_jax.config.spaces import Space
+from beta_darts_jax.config.train import TrainConfig
 from beta_darts_jax.data.catalogues import Catalogue, from_image_set, open_catalogue
 from beta_darts_jax.data.image_set import ImageSet, Preprocessing, Split
 from beta_darts_jax.data.sources import load_images, must_stream
@@ -27,6 +29,13 @@ class TrainingSets:
     in_memory: tuple[ImageSet, ...] = ()
     """Both sets, unless they are streamed."""
     auto_augment: bool = False
+
+    @classmethod
+    def of(cls, config: TrainConfig, space: Space) -> "TrainingSets":
+        """For a config that has its data and recipe."""
+        cropping = config.image_size, bool(config.resized_crop)
+        source = str(config.data), config.data_dir
+        return cls.open(*source, *cropping, config.holdout, space.smallest_side)
 
     @classmethod
     def open(

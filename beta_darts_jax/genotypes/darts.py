@@ -18,6 +18,7 @@ from beta_darts_jax.genotypes.sizes import (
     dense,
     halved,
     normalized_convolution,
+    strided_stem,
 )
 
 OPERATIONS, PARAMETER_FREE = SPACES["darts"].operations, SPACES["darts"].parameter_free
@@ -199,7 +200,7 @@ def _graph(name: str, inputs: Inputs, concat: tuple[int, ...]) -> Graph:
 def _stem(scale: Scale) -> tuple[Size, int, int]:
     """Its size, and the channels and the side of its output."""
     channels, strided = scale.channels, scale.stem == "imagenet"
-    total, width, side = NOTHING, scale.image_channels, scale.image_size
+    total, width, side = strided_stem(scale)
     for outputs in (channels // 2, channels, channels) if strided else (3 * channels,):
         side = halved(side) if strided else side
         total, width = total + normalized_convolution(width, outputs, 3, side), outputs

@@ -20,6 +20,7 @@ from beta_darts_jax.genotypes.sizes import (
     halved,
     normalization,
     normalized_convolution,
+    strided_stem,
 )
 
 OPERATIONS, PARAMETER_FREE = SPACES["nasbench201"].operations, SPACES["nasbench201"].parameter_free
@@ -115,8 +116,8 @@ class Cell:
 
 @functools.lru_cache
 def _network_size(kernels: tuple[int, ...], scale: Scale) -> Size:
-    channels, side = scale.channels, scale.image_size
-    total = normalized_convolution(scale.image_channels, channels, 3, side)
+    (total, width, side), channels = strided_stem(scale), scale.channels
+    total += normalized_convolution(width, channels, 3, side)
     for stage in range(3):
         if stage:
             inputs, channels, side = channels, 2 * channels, halved(side)

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Literal
 
 from beta_darts_jax.config.checks import FLAG, OneOf, Range
+from beta_darts_jax.config.shared import SHARED_RULES
 
 MOBILE_LIMIT = 600_000_000
 """The most MAdds that ImageNet's mobile setting allows."""
@@ -25,11 +26,14 @@ class Scale:
     """ImageNet's divides the side by 8 in the DARTS space. Other spaces have one stem."""
     squeeze_excite: bool = False
     """Whether a MobileNet's searched blocks have squeeze-and-excitation."""
+    stem_stride: int = 1
+    """What strided convolutions before a cell network's own stem divide the side by."""
 
     def __post_init__(self) -> None:
         for name, largest in _LARGEST.items():
             Range(int, 1, largest).check(name, getattr(self, name))
         OneOf(("cifar", "imagenet")).check("stem", self.stem)
+        SHARED_RULES["stem_stride"].check("stem_stride", self.stem_stride)
         FLAG.check("squeeze_excite", self.squeeze_excite)
 
     @property
@@ -72,6 +76,16 @@ def normalization(channels: int) -> Size:
 
 def normalized_convolution(inputs: int, outputs: int, kernel: int, side: int) -> Size:
     return convolution(inputs, outputs, kernel, side) + normalization(outputs)
+
+
+def strided_stem(scale: Scale) -> tuple[Size, int, int]:
+    """Its size, and the channels and the side of its output, which is padded for two reductions."""
+    total, width, side = NOTHING, scale.image_channels, scale.image_size
+    for _ in range(scale.stem_stride.bit_length() - 1):
+        side = halved(side)
+        total += normalized_convolution(width, scale.channels, 3, side)
+        width = scale.channels
+    return total, width, side + -side % 4 * (scale.stem_stride > 1)
 
 
 def dense(inputs: int, outputs: int) -> Size:

@@ -39,7 +39,8 @@ class Plan:
         space = SPACES[config.space]
         sides = config.image_size, space.streamed_side, space.smallest_side
         images = open_images(config.data, config.data_dir, *sides)
-        config = config.resolved(images.fraction, images.chance_loss, images.classes)
+        side = min(images.shape[:2])
+        config = config.resolved(images.fraction, images.chance_loss, images.classes, side)
         if not images.in_memory:
             _check_streamable(config)
         split = proxy_split(

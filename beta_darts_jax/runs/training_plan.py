@@ -47,11 +47,11 @@ class TrainingPlan:
             first.space, scale.channels, scale.layers, len(first.operations)
         )
 
-        cropping = config.image_size, bool(config.resized_crop)
-        smallest_side = SPACES[first.space].smallest_side
-        sets = TrainingSets.open(data, data_dir, *cropping, config.holdout, smallest_side)
+        sets = TrainingSets.of(config, SPACES[first.space])
         # Only the sets that are known to be photos are mirrored.
-        config = config.with_images(sets.shape[0], len(sets.train), sets.preprocessing.flip)
+        config = config.with_images(
+            first.space, sets.shape[0], len(sets.train), sets.preprocessing.flip
+        )
         if config.auto_augment:
             sets = sets.with_auto_augment()
         return [cls._of(config, genotype, origin, sets) for genotype in origin.search_seeds]
@@ -78,7 +78,8 @@ class TrainingPlan:
     def scale(self) -> Scale:
         channels, layers, stem = map(self.identity.settings.get, ("channels", "layers", "stem"))
         sizes: Any = channels, layers, self.sets.train.classes, *self.sets.shape[::2], stem
-        return dataclasses.replace(Scale(*sizes), squeeze_excite=bool(self.config.squeeze_excite))
+        parts: Any = bool(self.config.squeeze_excite), self.config.stem_stride
+        return Scale(*sizes, *parts)
 
     def to_train(self) -> list[int]:
         return [seed for seed in self.config.seeds if not self.folder.run(seed).has_result]

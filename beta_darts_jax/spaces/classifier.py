@@ -9,6 +9,8 @@ import jax.numpy as jnp
 
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.layers.backend import LayerForm, default_form
+from beta_darts_jax.layers.convolution import Conv
+from beta_darts_jax.layers.normalization import BatchNorm, Mode
 from beta_darts_jax.layers.operations import Operation
 
 
@@ -26,11 +28,14 @@ class Classifier(nn.Module):
     micro_batch_size: int = 0
     """Passes take a larger batch in parts of this size, each with its own batch statistics."""
 
+    stem_stride: int = 1
+    """A power of two. Strided convolutions first divide the side of large images by it."""
+
     side_multiple: ClassVar[int] = 4
 
     @nn.nowrap
-    def activations(self, images: jax.Array) -> jax.Array:
-        """Normalised images, checked and in the type to compute with."""
+    def activations(self, images: jax.Array, mode: Mode) -> jax.Array:
+        """Normalised images, checked, in the type to compute with, and through the strided stem."""
         if images.ndim != 4 or any(side % self.side_multiple for side in images.shape[1:3]):
             raise UserError(
                 f"Images have shape {images.shape}; give [batch, height, width, channels] "
@@ -38,4 +43,9 @@ class Classifier(nn.Module):
             )
         if not jnp.issubdtype(images.dtype, jnp.floating):
             raise UserError(f"Images have type {images.dtype}; call `normalize` on them first.")
-        return jnp.asarray(images, jnp.bfloat16 if self.mixed_precision else float)
+        x = jnp.asarray(images, jnp.bfloat16 if self.mixed_precision else float)
+        for number in range(self.stem_stride.bit_length() - 1):
+            x = Conv(x.shape[-1], self.channels, 3, self.form, 2, name=f"shrink_{number}")(x)
+            x = nn.relu(BatchNorm(self.channels, name=f"shrink_{number}_norm")(x, mode))
+        missing = [(0, -side % self.side_multiple) for side in x.shape[1:3]]
+        return jnp.pad(x, [(0, 0), *missing, (0, 0)])

@@ -47,7 +47,8 @@ class Cell(nn.Module, abc.ABC):
 
 
 def cifar_stem(net: Classifier, images: jax.Array, mode: Mode) -> Inputs:
-    x = Conv(images.shape[-1], 3 * net.channels, 3, net.form, name="stem")(net.activations(images))
+    x = net.activations(images, mode)
+    x = Conv(x.shape[-1], 3 * net.channels, 3, net.form, name="stem")(x)
     x = StemNorm(x.shape[-1], form=net.form, name="stem_norm")(x, mode)
     return x, x
 
@@ -55,7 +56,8 @@ def cifar_stem(net: Classifier, images: jax.Array, mode: Mode) -> Inputs:
 def imagenet_stem(net: Classifier, images: jax.Array, mode: Mode) -> Inputs:
     """A quarter and an eighth of the side."""
     half, width, form = net.channels // 2, net.channels, net.form
-    x = Conv(images.shape[-1], half, 3, form, 2, name="stem")(net.activations(images))
+    x = net.activations(images, mode)
+    x = Conv(x.shape[-1], half, 3, form, 2, name="stem")(x)
     x = BatchNorm(half, name="stem_norm")(x, mode)
     x = ReluConvNorm(half, width, 3, form, 2, name="stem_second")(x, mode)
     return x, ReluConvNorm(width, width, 3, form, 2, name="stem_third")(x, mode)

@@ -219,7 +219,8 @@ def _run_network(
     fixed = mobilenet.STEM_WIDTH, mobilenet.FIRST_WIDTH, mobilenet.HEAD_WIDTH
     stem, first, head = (scaled(width, net.channels) for width in fixed)
     conv = functools.partial(_conv, activation=activation, form=net.form)
-    x = conv(images.shape[-1], stem, 3, 2, name="stem")(Pending(net.activations(images)), mode)
+    images = net.activations(images, mode)
+    x = conv(images.shape[-1], stem, 3, 2, name="stem")(Pending(images), mode)
     x = Bottleneck(1, 3, first, 1, net.form, activation, name="first")(x, mode)
     y = run_layers(blend([x], net.form))
     x = conv(y.shape[3], head, name="head")(Pending(y), mode)

@@ -128,8 +128,9 @@ class NasBench1Shot1(Supernet):
 
     @nn.compact
     def __call__(self, images: jax.Array, selection: Any, mode: Mode) -> jax.Array:
+        images = self.activations(images, mode)
         stem = _conv(images.shape[-1], self.channels, 3, form=self.form, name="stem")
-        x = blend([stem(Pending(self.activations(images)), mode)], self.form)
+        x = blend([stem(Pending(images), mode)], self.form)
         kind = nn.remat(MixedCell) if self.remat else MixedCell
         settings = self.form, self.operations, self.channel_groups, self.auxiliary_skip
         for number in range(3 * self.layers):

@@ -154,7 +154,8 @@ def _run_cell(x: jax.Array, edge: Callable[[jax.Array, int, int, str], jax.Array
 def _run_network(
     net: Classifier, images: jax.Array, mode: Mode, cell: Callable[..., nn.Module], *arguments: Any
 ) -> jax.Array:
-    x = Conv(images.shape[-1], net.channels, 3, net.form, name="stem")(net.activations(images))
+    x = net.activations(images, mode)
+    x = Conv(x.shape[-1], net.channels, 3, net.form, name="stem")(x)
     x = BatchNorm(net.channels, name="stem_norm")(x, mode)
     for stage in (1, 2, 3):
         if stage > 1:

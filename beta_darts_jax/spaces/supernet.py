@@ -40,6 +40,7 @@ class Supernet(Classifier, abc.ABC):
         names = "channels", "layers", "operations", "candidates", "channel_groups"
         settings = {name: getattr(config, name) for name in (*names, "mixed_precision")}
         settings["micro_batch_size"] = config.micro_batch_size or 0
+        settings["stem_stride"] = config.stem_stride or 1
         return cls(classes=classes, form=form, remat=bool(config.remat), **settings)
 
     @property

@@ -18,7 +18,7 @@ from beta_darts_jax.spaces import NETWORKS, Network
 from beta_darts_jax.training.step import infer
 
 _BATCH = 64
-_OPTIONAL = "mixed_precision", "squeeze_excite", "micro_batch_size"
+_OPTIONAL = "mixed_precision", "squeeze_excite", "micro_batch_size", "stem_stride"
 
 
 def build_network(

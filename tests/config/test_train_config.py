@@ -10,7 +10,7 @@ NAMES = (
 def resolve(space="darts", is_large=False, images=50_000, are_photos=True, **settings):
     config = TrainConfig(architecture="", **settings).with_recipe(space, is_large)
     config = config.with_network(space, 36, 20, 21)
-    return config.with_images(config.image_size or 32, images, are_photos)
+    return config.with_images(space, config.image_size or 32, images, are_photos)
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,8 @@ SIZES = {  # Parameters for CIFAR-10 and for ImageNet.
 
 
 def shapes(genotype, scale, **settings):
-    sizes = {name: getattr(scale, name) for name in ("classes", "channels", "layers", "stem")}
+    names = "classes", "channels", "layers", "stem", "stem_stride"
+    sizes = {name: getattr(scale, name) for name in names}
     network = NETWORKS[genotype.space](genotype=genotype, form="plain", **sizes, **settings)
     images = jax.ShapeDtypeStruct(
         (2, scale.image_size, scale.image_size, scale.image_channels), "f"
@@ -67,6 +68,8 @@ def test_published_networks_have_their_exact_sizes(name):
         (EVERY_OPERATION, Scale(16, 5, 10, 32)),
         (EVERY_OPERATION, Scale(3, 2, 7, 12, 1)),
         (ONE_NODE, Scale(5, 1, 100, 28, 1)),
+        (EVERY_OPERATION, Scale(3, 1, 2, 100, 1, stem_stride=4)),
+        (ONE_NODE, Scale(4, 3, 2, 64, stem_stride=2)),
         (PUBLISHED["CNAS"], Scale(6, 4, 3, 100, 3, "imagenet")),
     ],
 )

@@ -1,0 +1,43 @@
+"""`train`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from beta_darts_jax.api.locking import writing
+from beta_darts_jax.config.train import TrainConfig
+from beta_darts_jax.progress import note
+from beta_darts_jax.reports.sizes import network_size
+from beta_darts_jax.reports.training import TrainedGenotype, TrainingResult
+from beta_darts_jax.runs.training_plan import TrainingPlan
+
+
+def train(what: TrainConfig | Path | str, /, **changes: Any) -> TrainingResult:
+    """Runs or carries on the training of a genotype, or of each that a search found.
+
+    Args:
+        what: A config, or its `architecture`: a search's folder, a name or a genotype.
+        **changes: Fields of `TrainConfig` to replace, as in `train("DARTS_V2", epochs=10)`.
+
+    Raises:
+        UserError: For a bad setting, genotype or file, or a folder that holds other runs.
+    """
+    config = what if isinstance(what, TrainConfig) else TrainConfig(architecture=str(what))
+    plans = TrainingPlan.all_of(dataclasses.replace(config, **changes))
+    if missing := [plan for plan in plans if plan.to_train()]:
+        with writing(missing):
+            note(f"Training in {', '.join(str(plan.folder.path) for plan in missing)}.")
+            from beta_darts_jax.runs.training import run_trainings
+
+            run_trainings(missing)
+    genotypes = tuple(
+        TrainedGenotype(
+            str(plan.genotype),
+            plan.origin.search_seeds[plan.genotype],
+            network_size(plan.genotype, plan.scale),
+            plan.folder.path,
+            tuple(plan.folder.run(seed).read() for seed in plan.config.seeds),
+        )
+        for plan in plans
+    )
+    return TrainingResult(plans[0].identity, genotypes, plans[0].origin.diverged)
