@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import jax
@@ -82,14 +83,18 @@ def interrupt_at():
 
             def take(states, first, stop):
                 if first >= last:
-                    raise KeyboardInterrupt
+                    signal.raise_signal(signal.SIGINT)
+                    return states
                 return take_steps(states, first, min(stop, last))
 
             return states, take
 
         monkeypatch.setattr(Driver, "prepare", stopping_early)
 
-    return install
+    # A shell ignores Ctrl-C for what it starts in the background.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield install
+    signal.signal(signal.SIGINT, handler)
 
 
 @pytest.fixture

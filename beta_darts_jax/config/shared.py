@@ -106,6 +106,8 @@ class RunConfig:
         if self.micro_batch_size == 1:
             raise UserError("micro_batch_size is 1, but batch statistics need at least 2 images.")
 
+        self._check_hosts()
+
         seeds = tuple(Range(int, 0, 2**32 - 1).check("a seed", s) for s in as_tuple(self.seeds))
         self._set("seeds", seeds)
         if not seeds or len(set(seeds)) < len(seeds):
@@ -119,6 +121,20 @@ class RunConfig:
                     f"An operation is called {name_of(operation)!r}, which cannot stand in a "
                     "genotype; define it with `def`."
                 )
+
+    def _check_hosts(self) -> None:
+        named = self.coordinator, self.hosts, self.host_index
+        if named == (None, None, None):
+            return
+        if self.coordinator is None or self.hosts is None or self.host_index is None:
+            raise UserError("coordinator, hosts and host_index belong together; give all or none.")
+        if not re.fullmatch(r"\S+:\d{1,5}", str(self.coordinator)):
+            raise UserError(f"coordinator is {self.coordinator!r}; give it as ADDRESS:PORT.")
+        if self.host_index >= self.hosts:
+            raise UserError(
+                f"host_index is {self.host_index}, but {self.hosts} hosts count from 0 to "
+                f"{self.hosts - 1}."
+            )
 
     def _settings(self, ignored: Collection[str], off: Mapping[str, Any]) -> dict[str, Any]:
         """The fields as JSON values, but for `ignored` and those at their value in `off`."""

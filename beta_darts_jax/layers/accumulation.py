@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from beta_darts_jax.layers.splitting import split_batch
+
 Carry = TypeVar("Carry")
 Means = TypeVar("Means")
 
@@ -23,17 +25,21 @@ def accumulate(
     """
     images, labels = map(jnp.asarray, batch)
     if not 0 < size < len(labels):
-        return run(carry, batch)
+        return run(carry, split_batch(batch))
     count, real_first = (labels >= 0).sum(), jnp.argsort(labels < 0, stable=True)
     parts = -(-count // size)
-    run = jax.jit(run)  # So that finding its shapes costs no trace of its own.
+
+    @jax.jit  # So that finding its shapes costs no trace of its own.
+    def run_part(carry: Carry, part: Any) -> tuple[Carry, Means]:
+        return run(carry, split_batch(part))
 
     def add_part(number: jax.Array, state: tuple[Carry, Any]) -> tuple[Carry, Any]:
         ranks = number + parts * jnp.arange(size)
         is_real = ranks < count
         chosen = real_first[jnp.where(is_real, ranks, number)]
-        carry, means = run(state[0], (images[chosen], jnp.where(is_real, labels[chosen], -1)))
+        part = images[chosen], jnp.where(is_real, labels[chosen], -1)
+        carry, means = run_part(state[0], part)
         return carry, optax.tree.add_scale(state[1], is_real.sum() / count, means)
 
-    zeros = optax.tree.zeros_like(run.eval_shape(carry, (images[:size], labels[:size]))[1])
+    zeros = optax.tree.zeros_like(run_part.eval_shape(carry, (images[:size], labels[:size]))[1])
     return jax.lax.fori_loop(0, parts, add_part, (carry, zeros))

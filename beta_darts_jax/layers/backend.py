@@ -7,11 +7,14 @@ import jax
 import jax.numpy as jnp
 
 from beta_darts_jax.config.shared import Form, Precision
+from beta_darts_jax.layers.splitting import batch_parts
 
 LayerForm = Form | Literal["unfused"]
-"""The third is for second derivatives on a CPU: XLA's operations, with loop-friendly gradients."""
+"""The third is XLA's operations with loop-friendly gradients, where a CPU cannot use the second."""
 State = TypeVar("State")
 Function = TypeVar("Function", bound=Callable[..., Any])
+_DETERMINISTIC: dict[str, Any] = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
+"""No atomics, and no choice of kernels by timing."""
 
 
 def default_form() -> Form:
@@ -22,15 +25,21 @@ def twice_differentiable(form: LayerForm) -> LayerForm:
     return "unfused" if form == "tuned" else form
 
 
+def splittable(form: LayerForm) -> LayerForm:
+    """A tuned kernel takes the whole batch, so cannot share one with other devices."""
+    return twice_differentiable(form) if batch_parts() > 1 else form
+
+
 def default_precision() -> Precision:
     """TF32 on GPUs, as in PyTorch's convolutions. A TPU would otherwise round to bfloat16."""
     return "tensorfloat32" if jax.default_backend() == "gpu" else "float32"
 
 
-def compiler_options() -> dict[str, Any]:
-    """XLA:CPU would drop the barriers around a rematerialised cell, and so undo it."""
+def compiler_options(deterministic: bool = False) -> dict[str, Any]:
+    # XLA:CPU would drop the barriers around a rematerialised cell, and so undo it.
     on_cpu = jax.default_backend() == "cpu"
-    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if on_cpu else {}
+    options = {"xla_disable_hlo_passes": "cse_barrier_expander"} if on_cpu else {}
+    return options | (_DETERMINISTIC if deterministic else {})
 
 
 def runs_take_turns() -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +13,27 @@ import numpy as np
 from orbax.checkpoint import v1 as ocp
 
 from beta_darts_jax.errors import UserError
+from beta_darts_jax.runs import hosts
 
 
-def save(folder: Path, step: int, state: Any) -> None:
-    """Saves a tree of NumPy arrays. The previous checkpoint goes only once this one is whole."""
+def start_saving(folder: Path, step: int, state: Any) -> Callable[[], None]:
+    """Saves a tree of NumPy arrays in the background; returns what waits for that.
+
+    Every host must call both. The previous checkpoint goes only once this one is whole.
+    """
     if (folder / str(step)).exists():
-        return
-    try:
-        # Orbax clears interrupted saves in a thread that only `save` waits for, so ask only here.
-        with _checkpointer(folder, clean_up=True) as checkpointer:
-            _check_room(folder, state)
-            checkpointer.save(step, state)
-    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-        raise OSError(
-            f"Cannot save a checkpoint in {folder} ({_cause(error)}). Earlier ones are intact: "
-            "make room and run the same command again.",
-        ) from error
+        return lambda: None
+    with _failure_reported(folder), contextlib.ExitStack() as stack:
+        # Orbax clears interrupted saves in a thread that only a save waits for, so ask only here.
+        checkpointer = stack.enter_context(_checkpointer(folder, clean_up=True))
+        hosts.on_writer(lambda: _check_room(folder, state))
+        saving, still_open = checkpointer.save_async(step, state), stack.pop_all()
+
+    def wait() -> None:
+        with _failure_reported(folder), still_open:
+            saving.result()
+
+    return wait
 
 
 def load(folder: Path, like: Any) -> Any | None:
@@ -45,6 +50,17 @@ def load(folder: Path, like: Any) -> Any | None:
                 f"The checkpoint in {folder} cannot be read ({_cause(error)}); restore it, "
                 "or delete that folder to run this seed from the start."
             ) from error
+
+
+@contextlib.contextmanager
+def _failure_reported(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+        raise OSError(
+            f"Cannot save a checkpoint in {folder} ({_cause(error)}). Earlier ones are intact: "
+            "make room and run the same command again.",
+        ) from error
 
 
 def _check_room(folder: Path, state: Any) -> None:

@@ -3,11 +3,12 @@
 import contextlib
 import dataclasses
 import gc
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -19,8 +20,19 @@ from beta_darts_jax.layers.backend import compiler_options, runs_take_turns
 from beta_darts_jax.progress import note, progress_bar
 from beta_darts_jax.records.folders import Folder
 from beta_darts_jax.records.results import Status
-from beta_darts_jax.runs import checkpoints, environment
+from beta_darts_jax.runs import checkpoints, environment, hosts
+from beta_darts_jax.runs.devices import (
+    by_run,
+    devices_for,
+    everywhere,
+    fetch,
+    mesh_for,
+    place,
+    whole_rows,
+)
 from beta_darts_jax.runs.loop import Program, RunState, advance, start
+from beta_darts_jax.runs.saving import Saver
+from beta_darts_jax.runs.signals import HeldSignals
 
 # On a CPU each dispatch maps its working memory afresh, so it should hold many steps.
 _DISPATCH_SECONDS = 5.0
@@ -28,6 +40,7 @@ _USABLE_MEMORY = 0.8
 _STATE_COPIES = 5  # A dispatch's input, output and loop carry, and the host's copies to save.
 
 TakeSteps = Callable[[RunState, int, int], RunState]
+"""`take_steps(states, first, stop)`, which uses up the states that it is given."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,10 +61,12 @@ class Run:
 class Driver:
     program: Program
     data: Any
-    """On the device."""
+    """On each device."""
+    devices: tuple[Any, ...]
     checkpoint_seconds: float = 60.0
     max_parallel: int | None = None
     may_rematerialize: bool = False
+    deterministic: bool = False
     _compiled: dict[object, Any] = dataclasses.field(default_factory=dict, init=False)
 
     def run(self, runs: Sequence[Run]) -> None:
@@ -59,10 +74,11 @@ class Driver:
         if not runs:
             return
         total = len(runs) * self.program.total_steps
-        with progress_bar("Compiling", total=total, unit="step") as bar:
+        is_silent = not hosts.is_writer()
+        with progress_bar("Compiling", total=total, unit="step", disable=is_silent) as bar:
             driver, width = self._fitting(runs)
             for run in runs:
-                run.begin()
+                hosts.on_writer(run.begin)
             for first in range(0, len(runs), width):
                 group = driver._run_group(runs[first : first + width], width, bar)
                 while group:
@@ -92,73 +108,90 @@ class Driver:
 
     def _width(self, runs: Sequence[Run]) -> int:
         """How many runs fit in memory together, in groups of nearly equal size."""
-        width = min(len(runs), self.max_parallel or (1 if runs_take_turns() else len(runs)))
         if runs[0].stream:
             return 1  # Each seed has its own batches.
-        if width > 1:
-            leaves = jax.tree.leaves(self._abstract_state(runs[0]))
-            needed = _STATE_COPIES * sum(leaf.size * leaf.dtype.itemsize for leaf in leaves)
-            budget = _USABLE_MEMORY * environment.free_bytes()
-            if runs_take_turns():
-                budget /= 2  # The runs share one set of activations, which gets the other half.
-            else:
-                needed += _working_bytes(self._compile(runs[0], 1)[1])
-            width = int(np.clip(budget // needed, 1, width))
-        return math.ceil(len(runs) / math.ceil(len(runs) / width))
+        count = len(self.devices)
+        width = min(len(runs), self.max_parallel or (count if runs_take_turns() else len(runs)))
+        if width <= count:
+            return width
+        leaves = jax.tree.leaves(self._abstract_state(runs[0]))
+        needed = _STATE_COPIES * sum(leaf.size * leaf.dtype.itemsize for leaf in leaves)
+        budget = _USABLE_MEMORY * environment.free_bytes()
+        if runs_take_turns():
+            budget /= 2  # The runs share one set of activations, which gets the other half.
+        else:
+            needed += _working_bytes(self._compile(runs[0], count)[1])
+        most = int(np.clip(count * (budget // needed), count, width))
+        even = math.ceil(len(runs) / math.ceil(len(runs) / most))
+        return min(most, even + -even % count)
 
     def _run_group(self, group: Sequence[Run], lanes: int, bar: tqdm) -> list[Run]:
         """Advances runs together; returns those that should go on in a new group."""
         states, take_steps = self.prepare(group, lanes)
         bar.set_description(group[0].name + f" and {len(group) - 1} more" * (len(group) > 1), False)
-        bar.total -= _steps_taken(states, group)
+        seen = _Progress.of(states, group)
+        hosts.check_same(seen, "their checkpoints")
+        bar.total -= seen.taken
         bar.unpause()  # Compiling does not count towards the rate.
 
-        step, stride, saved_at = _next_step(states), 1, time.monotonic()
-        try:
-            while _keeps_group(_running(states)[: len(group)]):
-                began, running = time.monotonic(), _running(states).sum()
-                taken = _steps_taken(states, group)
-                states = take_steps(states, step, step + stride)
-                now, step = time.monotonic(), _next_step(states)
-                bar.update(_steps_taken(states, group) - taken)
+        stride, saved_at = 1, time.monotonic()
+        with (
+            HeldSignals() as signals,
+            Saver(self.program, {run.folder: run.seed for run in group}) as saver,
+        ):
+            while seen.keeps_group:
+                began, before = time.monotonic(), seen
+                try:
+                    states = take_steps(states, seen.next_step, seen.next_step + stride)
+                except UserError:
+                    saver.save(states)
+                    raise
+                now, seen = time.monotonic(), _Progress.of(states, group)
+                bar.update(seen.taken - before.taken)
+                took, unsaved, signal = hosts.largest(now - began, now - saved_at, signals.number)
                 target = min(_DISPATCH_SECONDS, self.checkpoint_seconds)
-                stride = max(1, min(20 * stride, round(stride * target / (now - began))))
-                if now - saved_at >= self.checkpoint_seconds:
-                    self._save(group, states)
+                stride = max(1, min(20 * stride, round(stride * target / took)))
+                if signal or unsaved >= self.checkpoint_seconds:
+                    saver.save(states)
                     saved_at = time.monotonic()
-                elif _running(states).sum() < running:
-                    self._save(group, states, only_ended=True)
-        except (KeyboardInterrupt, UserError):
-            self._save(group, states)
-            raise
-        self._save(group, states)
-        bar.total -= len(group) * self.program.total_steps - _steps_taken(states, group)
-        return [run for run in group if not run.folder.has_result]
+                elif seen.running != before.running:
+                    saver.save(states, only_ended=True)
+                if signal:
+                    saver.wait()
+                    note("Asked to stop; the runs are saved.")
+                    signals.deliver(int(signal))
+            saver.save(states)
+        bar.total -= len(group) * self.program.total_steps - seen.taken
+        return list(itertools.compress(group, seen.running))
 
     def prepare(self, group: Sequence[Run], lanes: int) -> tuple[RunState, TakeSteps]:
-        """The group's stacked states, and the compiled `take_steps(states, first, stop)`.
+        """The group's stacked states on the devices, and the compiled steps.
 
-        Spare lanes hold ended runs, so that a short last group needs no compilation of its own.
+        Spare lanes hold ended runs, so that runs divide evenly over the devices, and a short last
+        group needs no compilation of its own.
         """
         begin, compiled = self._compile(group[0], lanes)
-        like = self._abstract_state(group[0])
+        like, mesh = self._abstract_state(group[0]), mesh_for(self.devices, lanes)
 
         def initial(run: Run) -> RunState:
-            fresh = begin.result()(run.numbers, self.data)
+            fresh = fetch(begin.result()(run.numbers, self.data))
             return fresh._replace(program=run.inherit(fresh.program))
 
         own = [checkpoints.load(run.folder.checkpoints, like) or initial(run) for run in group]
-        spare = [own[0]._replace(status=np.int32(Status.FINISHED))] * (lanes - len(group))
-        states = _stack(own + spare)
-        numbers = _stack([run.numbers for run in group] + [group[0].numbers] * len(spare))
-        stream = group[0].stream and group[0].stream(_next_step(states))
+        spares = whole_rows(mesh, lanes) - len(group)
+        states = _stack(own + [own[0]._replace(status=np.int32(Status.FINISHED))] * spares)
+        numbers = _stack([run.numbers for run in group] + [group[0].numbers] * spares)
+        states, numbers = place((states, numbers), by_run(mesh))
+        stream = group[0].stream and group[0].stream(int(own[0].steps))
 
         def take_steps(states: RunState, first: int, stop: int) -> RunState:
             stop = min(stop, self.program.total_steps)
-            if not stream:
+            if stream:  # An unreadable image must leave the caller states to save.
+                states = jax.device_put(states, may_alias=False)
+            else:
                 states = compiled(states, numbers, self.data, np.int32(first), np.int32(stop))
             for step, data in zip(range(first, stop), stream or (), strict=False):
-                data = jax.device_put(data)  # This overlaps with the step before.
+                data = place(data, everywhere(mesh))  # This overlaps with the step before.
                 jax.block_until_ready(states.steps)
                 states = compiled(states, numbers, data, np.int32(step), np.int32(step + 1))
             return jax.block_until_ready(states)
@@ -177,30 +210,52 @@ class Driver:
                 lowered = start.lower(self.program, run.numbers, self.data)
                 self._compiled["start"] = pool.submit(lowered.compile)
             if lanes not in self._compiled:
-                self._compiled[lanes] = self._lower(run, lanes).compile(compiler_options())
+                self._compiled[lanes] = self._lower(run, lanes).compile(
+                    compiler_options(self.deterministic)
+                )
         return self._compiled["start"], self._compiled[lanes]
 
     def _lower(self, run: Run, lanes: int) -> jax.stages.Lowered:
+        mesh = mesh_for(self.devices, lanes)
+
         def stacked(leaf: Any) -> jax.ShapeDtypeStruct:
+            shape = whole_rows(mesh, lanes), *leaf.shape
             dtype = jax.dtypes.canonicalize_dtype(leaf.dtype)
-            return jax.ShapeDtypeStruct((lanes, *leaf.shape), dtype)
+            return jax.ShapeDtypeStruct(shape, dtype, sharding=by_run(mesh))
 
         states, numbers = jax.tree.map(stacked, (self._abstract_state(run), run.numbers))
-        return advance.lower(self.program, states, numbers, self.data, np.int32(0), np.int32(0))
+        steps = np.int32(0), np.int32(0)
+        return advance.lower(self.program, mesh, states, numbers, self.data, *steps)
 
-    def _save(self, group: Sequence[Run], states: RunState, only_ended: bool = False) -> None:
-        for lane, (run, running) in enumerate(zip(group, _running(states), strict=False)):
-            if run.folder.has_result or (only_ended and running):
-                continue
-            state = jax.tree.map(lambda x, lane=lane: np.asarray(x)[lane, ...], states)
-            steps, status = int(state.steps), Status(int(state.status))
-            checkpoints.save(run.folder.checkpoints, steps, state)
-            run.folder.write(self.program.summarize(state.program, steps, status, run.seed))
+
+class _Progress(NamedTuple):
+    """Of each run in a group."""
+
+    steps: list[int]
+    running: list[bool]
+
+    @classmethod
+    def of(cls, states: RunState, group: Sequence[Run]) -> "_Progress":
+        steps, status = (each[: len(group)] for each in fetch((states.steps, states.status)))
+        return cls(steps.tolist(), (status == Status.RUNNING).tolist())
+
+    @property
+    def taken(self) -> int:
+        return sum(self.steps)
+
+    @property
+    def next_step(self) -> int:
+        return min(itertools.compress(self.steps, self.running))
+
+    @property
+    def keeps_group(self) -> bool:
+        """Side by side, an ended run still fills its lane; shedding half is worth a compilation."""
+        return any(self.running) if runs_take_turns() else 2 * sum(self.running) > len(self.running)
 
 
 @contextlib.contextmanager
 def driver_for(program: Program, data: Any, config: RunConfig) -> Iterator[Driver]:
-    """A driver with `data` on the device, under the JAX settings that it needs."""
+    """A driver with `data` on its devices, under the JAX settings that it needs."""
     environment.cache_compilations()
     with (
         jax.default_matmul_precision(environment.precision_for(config)),
@@ -210,7 +265,9 @@ def driver_for(program: Program, data: Any, config: RunConfig) -> Iterator[Drive
         jax.threefry_partitionable(True),
     ):
         limits = config.checkpoint_seconds, config.max_parallel, config.remat is None
-        yield Driver(program, jax.device_put(data), *limits)
+        devices = devices_for(config)
+        data = place(data, everywhere(mesh_for(devices, 1)))
+        yield Driver(program, data, devices, *limits, config.deterministic)
 
 
 @contextlib.contextmanager
@@ -226,28 +283,9 @@ def _without_garbage_collection() -> Iterator[None]:
 
 
 def _stack(trees: Sequence[Any]) -> Any:
-    return jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *trees))
-
-
-def _running(states: RunState) -> np.ndarray:
-    return np.asarray(states.status) == Status.RUNNING
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
 def _working_bytes(compiled: jax.stages.Compiled) -> int:
     analysis = compiled.memory_analysis()
     return int(analysis.temp_size_in_bytes) if analysis else 0
-
-
-def _next_step(states: RunState) -> int:
-    """Where the slowest running run is or, if all have ended, how far the last one got."""
-    steps = np.asarray(states.steps)
-    return int(steps.min(where=_running(states), initial=steps.max()))
-
-
-def _steps_taken(states: RunState, group: Sequence[Run]) -> int:
-    return int(np.asarray(states.steps)[: len(group)].sum())
-
-
-def _keeps_group(running: np.ndarray) -> bool:
-    """Side by side, an ended run still fills its lane; shedding half is worth a compilation."""
-    return bool(running.any() if runs_take_turns() else running.mean() > 0.5)

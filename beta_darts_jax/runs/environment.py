@@ -15,6 +15,8 @@ from beta_darts_jax.config.home import home
 from beta_darts_jax.config.shared import Form, Precision, RunConfig
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.layers.backend import default_form, default_precision
+from beta_darts_jax.runs import hosts
+from beta_darts_jax.runs.devices import devices_for
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "llvmlite")
 
@@ -37,14 +39,20 @@ def describe(config: RunConfig) -> dict[str, object]:
     return {
         "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "device": f"{jax.devices()[0].device_kind} ({platform.machine()})",
+        "devices": len(devices_for(config)),
+        "hosts": hosts.count(),
         "versions": versions | {name: metadata.version(name) for name in _LIBRARIES},
         "config": vars(config) | resolved,
     }
 
 
 def free_bytes() -> int:
-    """The memory left on the device that computes."""
-    stats = jax.devices()[0].memory_stats()
+    """The memory left on a device, on the host that has least."""
+    return -int(hosts.largest(-_free_here())[0])
+
+
+def _free_here() -> int:
+    stats = jax.local_devices()[0].memory_stats()
     if stats and "bytes_limit" in stats:
         return int(stats["bytes_limit"] - stats["bytes_in_use"])
     available = psutil.virtual_memory().available

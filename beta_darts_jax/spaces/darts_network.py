@@ -81,7 +81,8 @@ class DartsNetwork(Network):
         edges = max(len(self.genotype.normal), len(self.genotype.reduce))
         factors = None
         if drops and drops.paths is not None:
-            drawn = drops.factors(drops.paths * drops.progress, self.layers, edges, len(images))
+            drawn = drops.factors(drops.paths * drops.progress, len(images), self.layers, edges)
+            drawn = jnp.moveaxis(drawn, 0, -1)
             # Padding follows the first image, so that a copy of it stays one.
             factors = jnp.where(mode.present[None, None] > 0, drawn, drawn[..., :1])
         inputs = _STEMS[self.stem](self, images, mode)

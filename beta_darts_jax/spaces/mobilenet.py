@@ -186,8 +186,8 @@ class MobileNetNetwork(Network):
         layers = [(p, name) for p in places if (name := stages[p.stage][p.number]) != SKIP]
         kept = None
         if drops and drops.paths is not None:  # Stochastic depth, which grows along the chain.
-            rates = drops.paths * jnp.arange(1, len(layers) + 1)[:, None] / (len(layers) + 1)
-            kept = drops.factors(rates, len(layers), len(images))
+            rates = drops.paths * jnp.arange(1, len(layers) + 1)[None] / (len(layers) + 1)
+            kept = drops.factors(rates, len(images), len(layers)).T
 
         def run_layers(x: jax.Array) -> jax.Array:
             for depth, (place, name) in enumerate(layers):

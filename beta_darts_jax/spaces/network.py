@@ -22,7 +22,10 @@ class Drops(NamedTuple):
     """The share of the epochs that have passed."""
 
     def factors(self, rate: ArrayLike, *shape: int, stream: int = 0) -> jax.Array:
-        """0 with the chance `rate`, and otherwise what keeps the mean at 1."""
+        """0 with the chance `rate`, and otherwise what keeps the mean at 1.
+
+        The images go along the first axis, so that padding leaves the others' draws as they are.
+        """
         key = jax.random.fold_in(self.key, stream) if stream else self.key
         return jax.random.bernoulli(key, 1 - rate, shape) / (1 - rate)
 

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 
 from beta_darts_jax.choices import Sample, Selection
 from beta_darts_jax.layers.accumulation import accumulate
-from beta_darts_jax.layers.backend import with_run_batching
+from beta_darts_jax.layers.backend import splittable, with_run_batching
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.spaces.supernet import Supernet
 
@@ -76,7 +76,8 @@ def _passes(
         def forward(rows: Any, weights: Any) -> tuple[jax.Array, tuple[Any, Pass]]:
             variables = {"params": weights, "batch_stats": batch_stats}
             chosen = selection if rows is None else selection._replace(weights=rows)
-            logits, updated = supernet.apply(variables, images, chosen, mode, mutable="batch_stats")
+            network = supernet.clone(form=splittable(supernet.form))
+            logits, updated = network.apply(variables, images, chosen, mode, mutable="batch_stats")
             entropy = mean(optax.softmax_cross_entropy_with_integer_labels(logits, classes))
             objective = loss(logits, classes, weights, mean) if loss else entropy
             smoothing = label_smoothing and label_smoothing * (

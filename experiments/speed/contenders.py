@@ -69,7 +69,7 @@ def search_command(
         plan = Plan.of(config)
         with search_driver(search_program(plan), plan) as driver:
             states, take_steps = driver.prepare([search_run(plan, s) for s in config.seeds], seeds)
-    return lambda steps: take_steps(states, 0, steps)
+    return _from_the_start(states, take_steps)
 
 
 def weight_steps(size: Size, method: str, **settings: Any) -> Stepper:
@@ -89,7 +89,7 @@ def train_command(size: Size, **settings: Any) -> Stepper:
         (plan,) = TrainingPlan.all_of(TrainConfig(**vars(size), **settings, out=Path(unused)))
         with training_driver(plan) as driver:
             states, take_steps = driver.prepare([training_run(plan, 0)], 1)
-    return lambda steps: take_steps(states, 0, steps)
+    return _from_the_start(states, take_steps)
 
 
 def jitted_step(size: Size) -> Stepper:
@@ -146,6 +146,12 @@ def pytorch_training(size: Size, variant: str) -> Stepper:
     net = darts_network.Network(PUBLISHED[ARCHITECTURE], **vars(size)).to(device)
     step = steps.make_training_step(net, variant)
     return _repeating(lambda _: step(batch))
+
+
+def _from_the_start(states: Any, take_steps: Callable[..., Any]) -> Stepper:
+    import jax
+
+    return lambda steps: take_steps(jax.device_put(states, may_alias=False), 0, steps)
 
 
 def _start_pytorch(batch_size: int, image_size: int | None = None) -> tuple[tuple[Any, Any], str]:

@@ -65,7 +65,8 @@ def as_on_an_accelerator(monkeypatch):
         monkeypatch.setattr(module, "runs_take_turns", lambda: False)
     # Fresh caches, so that no trace passes between this test and the others.
     monkeypatch.setattr(passes, "_passes", passes._passes.__wrapped__)
-    retraced = jax.jit(lambda *arguments: loop.advance.__wrapped__(*arguments), static_argnums=0)
+    unjitted = loop.advance.__wrapped__
+    retraced = jax.jit(lambda *arguments: unjitted(*arguments), static_argnums=(0, 1))
     monkeypatch.setattr(driver, "advance", retraced)
 
 

@@ -138,7 +138,7 @@ def test_a_network_with_squeeze_and_excitation_and_stochastic_depth(float64, on_
     images, drops = random_like(np.empty((6, 32, 32, 3))), Drops(KEY, paths=0.8 * 2)
     variables = random_like(shapes_of(network))
     # The one residual block is the second of seven, after the fixed one.
-    kept = drops.factors(0.8 * 2 * 2 / 8, 7, 6)[1]
+    kept = drops.factors(0.8 * 2 * 2 / 8, 6, 7)[:, 1]
     assert 0 < np.count_nonzero(kept) < 6
 
     def ours(weights, network=network):

@@ -1,0 +1,33 @@
+"""One batch on several devices.
+
+The compiler partitions whatever reads the batch, so statistics, losses and gradients are those of
+the whole batch, in a user's functions too.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import PartitionSpec
+
+DATA = "data"
+"""The mesh's axis along which batches are split."""
+
+
+def batch_parts() -> int:
+    """How many devices share a batch in the code that is being traced."""
+    mesh = jax.sharding.get_abstract_mesh()
+    return mesh.shape[DATA] if DATA in mesh.auto_axes else 1
+
+
+def split_batch(batch: Any) -> Any:
+    """Images and labels, filled up with padding until they divide evenly, and dealt out."""
+    if batch_parts() == 1:
+        return batch
+    images, labels = batch
+    missing = 0, -len(labels) % batch_parts()
+    images = jnp.pad(images, [missing, *[(0, 0)] * 3], mode="wrap")
+    whole = images, jnp.pad(labels, missing, constant_values=-1)
+    # Were the images drawn and padded in parts, those would have to move between devices.
+    whole = jax.lax.with_sharding_constraint(whole, PartitionSpec())
+    return jax.lax.with_sharding_constraint(whole, PartitionSpec(DATA))
