@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from beta_darts_jax.benchmarks import nasbench101, nasbench101_files, nasbench201, nasbench201_files
-from beta_darts_jax.benchmarks.spreadsheet import read_csv
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats import tfrecord
+from beta_darts_jax.formats.spreadsheet import read_csv
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,9 +13,10 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
 from beta_darts_jax.benchmarks.nasbench101 import NasBench101Table, Row, cell_of
-from beta_darts_jax.benchmarks.spreadsheet import Layout, accuracy, bare
+from beta_darts_jax.benchmarks.spreadsheet import accuracy, bare
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats import tfrecord
+from beta_darts_jax.formats.spreadsheet import Layout
 from beta_darts_jax.genotypes.nasbench101 import HASH, LABELS, MAX_NODES
 from beta_darts_jax.progress import note, progress_bar
 

@@ -14,8 +14,9 @@ from tqdm.utils import CallbackIOWrapper
 
 from beta_darts_jax.benchmarks.benchmark import Accuracies
 from beta_darts_jax.benchmarks.nasbench201 import TEST_COLUMNS
-from beta_darts_jax.benchmarks.spreadsheet import Layout, accuracy
+from beta_darts_jax.benchmarks.spreadsheet import accuracy
 from beta_darts_jax.formats import archives, pickles
+from beta_darts_jax.formats.spreadsheet import Layout
 from beta_darts_jax.genotypes.nasbench201 import Cell
 from beta_darts_jax.progress import progress_bar
 

@@ -3,9 +3,11 @@
 import contextlib
 import io
 import math
+import re
 import struct
-from collections.abc import Callable
-from typing import NamedTuple
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -26,6 +28,11 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 """What undoes each EXIF orientation. From 5 on, width and height change places."""
+_DEEP_COLOR = re.compile(r"(RGB[AX]?;16)([BLN])")
+_OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+
+Raster = Image.Image | np.ndarray
+"""A picture of 8 bits, or uint16 levels [height, width, channels], which Pillow cannot hold."""
 
 
 class Example(NamedTuple):
@@ -33,49 +40,106 @@ class Example(NamedTuple):
 
     name: str
     content: bytes | np.ndarray
-    """An image file, or uint8 pixels [height, width, channels]."""
+    """An image file, or uint8 or uint16 pixels [height, width, channels]."""
     label: int
 
 
+class Tones(NamedTuple):
+    """How the images of one set become opaque and get 8 bits."""
+
+    bit_depth: int = 16
+    """How many bits of a 16-bit image are in use. The upper 8 of those are kept."""
+    background: int | None = None
+    """The grey that shows through transparent pixels. With None, transparency is dropped."""
+
+
+class Native(NamedTuple):
+    """An image at its own size and depth."""
+
+    levels: np.ndarray
+    """Upright and opaque, [height, width, 3], or 1 channel if all its pixels are grey."""
+    mode: str
+    was_turned: bool
+
+
 def decode(
-    example: Example, shape: tuple[int, ...], crop: Callable[[int, int], Box] | None = None
+    example: Example,
+    shape: tuple[int, ...],
+    crop: Callable[[int, int], Box] | None = None,
+    tones: Tones = Tones(),  # noqa: B008
 ) -> np.ndarray:
     """The upright image, or the box that `crop(width, height)` picks, stretched to `shape`."""
-    height, width, channels = shape
-    try:
-        picture = _open(example.content)
-        box = _draft(picture, crop(*picture.size), max(height, width)) if crop else None
-        picture.load()
-        orientation = _orientation(picture)
-        picture = _with_8_bits(picture, "L" if channels == 1 else "RGB")
-    except Image.DecompressionBombError as error:
-        raise UserError(
-            f"{example.name} has more than {MAX_PIXELS:,} pixels; shrink or remove it."
-        ) from error
-    except Image.UnidentifiedImageError as error:
-        raise UserError(
-            f"{example.name} is none of {', '.join(FORMATS)}; convert or remove it."
-        ) from error
-    except _DAMAGE as error:
-        raise UserError(f"Cannot decode {example.name} ({error}); replace or remove it.") from error
+    (height, width, channels), content = shape, example.content
+    if _is_plain(content) and not crop and np.shape(content) == shape:
+        return np.asarray(content)
+    with _explained(example.name):
+        raster, box = _open(content), None
+        if crop and isinstance(raster, Image.Image):
+            box = _draft(raster, crop(*raster.size), max(height, width))
+        elif crop:
+            box = crop(*np.shape(raster)[1::-1])
+        raster, orientation = _load(raster, content, tones.background)
+        picture = _with_8_bits(raster, tones.bit_depth)
+        if picture.mode != (mode := "L" if channels == 1 else "RGB"):
+            picture = picture.convert(mode)
     size = (height, width) if orientation >= 5 else (width, height)
     resampling = Image.Resampling.BILINEAR if crop else Image.Resampling.BICUBIC
-    picture = picture.resize(size, resampling, box)
-    if orientation in _UPRIGHT:
-        picture = picture.transpose(_UPRIGHT[orientation])
-    return np.asarray(picture).reshape(shape)
+    return np.asarray(_upright(picture.resize(size, resampling, box), orientation)).reshape(shape)
+
+
+def decode_native(example: Example, background: int | None) -> Native:
+    content = example.content
+    with _explained(example.name):
+        raster = _open(content)
+        mode = raster.mode if isinstance(raster, Image.Image) else ""
+        raster, orientation = _load(raster, content, background)
+    if isinstance(raster, Image.Image):
+        levels = np.atleast_3d(np.asarray(_upright(raster, orientation)))
+    else:
+        planes = map(Image.fromarray, np.moveaxis(raster, 2, 0))
+        levels = np.dstack([np.asarray(_upright(plane, orientation)) for plane in planes])
+        mode = "16-bit grey" if levels.shape[2] == 1 else "16-bit RGB"
+    if levels.shape[2] == 3 and _is_grey(levels[len(levels) // 2]) and _is_grey(levels):
+        levels = levels[..., :1].copy()
+    return Native(levels, mode, orientation in _UPRIGHT)
 
 
 def to_picture(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
-def _open(content: bytes | np.ndarray) -> Image.Image:
+@contextlib.contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Image.DecompressionBombError as error:
+        raise UserError(
+            f"{name} has more than {MAX_PIXELS:,} pixels; shrink or remove it."
+        ) from error
+    except Image.UnidentifiedImageError as error:
+        raise UserError(f"{name} is none of {', '.join(FORMATS)}; convert or remove it.") from error
+    except _DAMAGE as error:
+        raise UserError(f"Cannot decode {name} ({error}); replace or remove it.") from error
+
+
+def _is_plain(content: bytes | np.ndarray) -> bool:
+    return isinstance(content, np.ndarray) and content.dtype == np.uint8
+
+
+def _is_grey(levels: np.ndarray) -> bool:
+    red, green, blue = (levels[..., channel].tobytes() for channel in range(3))
+    return red == green == blue
+
+
+def _open(content: bytes | np.ndarray) -> Raster:
     if isinstance(content, np.ndarray):
-        return to_picture(content)
+        return to_picture(content) if _is_plain(content) else content
     picture = Image.open(io.BytesIO(content), formats=FORMATS)
     if math.prod(picture.size) > MAX_PIXELS:
         raise Image.DecompressionBombError
+    # A camera's MPO is a JPEG with previews attached.
+    if picture.format != "MPO" and getattr(picture, "is_animated", False):
+        raise ValueError("it has several frames, and each image needs a file of its own")
     return picture
 
 
@@ -89,6 +153,58 @@ def _draft(picture: Image.Image, box: Box, side: int) -> Box:
     return left * scale, top * scale, right * scale, bottom * scale
 
 
+def _load(
+    raster: Raster, content: bytes | np.ndarray, background: int | None
+) -> tuple[Raster, int]:
+    """The pixels, opaque and in grey or RGB, and their orientation."""
+    if isinstance(raster, np.ndarray):
+        return _opaque_levels(raster, background), 1
+    lower_bytes = _lower_bytes(raster, content) if isinstance(content, bytes) else None
+    raster.load()
+    orientation = _orientation(raster) if raster.format else 1
+    if lower_bytes is not None:
+        levels = np.asarray(raster).astype(np.uint16) << 8 | lower_bytes
+        return _opaque_levels(levels, background), orientation
+    if raster.mode.startswith(("I", "F")):  # Converting these directly would clip them at 255.
+        levels = np.atleast_3d(np.asarray(raster))
+        if raster.mode == "F" or levels.min() < 0 or levels.max() >= 2**16:
+            raise ValueError("its pixels are not unsigned integers of 8 or 16 bits")
+        return levels.astype(np.uint16), orientation
+    if background is not None and raster.has_transparency_data:
+        return to_picture(
+            _opaque_levels(np.asarray(raster.convert("RGBA")), background)
+        ), orientation
+    raster.info.pop("transparency", None)  # Or Pillow warns that the palette's is lost.
+    return raster if raster.mode in ("L", "RGB") else raster.convert("RGB"), orientation
+
+
+def _lower_bytes(picture: Any, content: bytes) -> np.ndarray | None:
+    """Of 16-bit colour, Pillow reads the upper bytes. The other byte order gives the rest."""
+
+    def swapped(layout: Any) -> Any:
+        if isinstance(layout, tuple):
+            return swapped(layout[0]), *layout[1:]
+        return _DEEP_COLOR.sub(lambda found: found[1] + _OTHER_BYTE[found[2]], layout)
+
+    if not picture.tile or not _DEEP_COLOR.search(str(picture.tile[0].args)):
+        return None
+    again: Any = _open(content)
+    again.tile = [tile._replace(args=swapped(tile.args)) for tile in again.tile]
+    return np.asarray(again)
+
+
+def _opaque_levels(levels: np.ndarray, background: int | None) -> np.ndarray:
+    """An opacity that is the same everywhere shows no shape, and is dropped."""
+    if levels.shape[2] < 4:
+        return levels
+    colors, opacity = levels[..., :3], levels[..., 3:]
+    if background is None or opacity.min() == opacity.max():
+        return colors
+    full = max(255, 2 ** int(levels.max()).bit_length() - 1)
+    share = opacity / np.float32(full)
+    return np.rint(colors * share + background * full / 255 * (1 - share)).astype(levels.dtype)
+
+
 def _orientation(picture: Image.Image) -> int:
     with contextlib.suppress(*_DAMAGE):  # Broken metadata does not spoil the pixels.
         if (orientation := picture.getexif().get(ExifTags.Base.Orientation)) in _UPRIGHT:
@@ -96,11 +212,15 @@ def _orientation(picture: Image.Image) -> int:
     return 1
 
 
-def _with_8_bits(picture: Image.Image, mode: str) -> Image.Image:
-    if picture.mode.startswith(("I", "F")):  # Converting these directly would clip them at 255.
-        levels = np.asarray(picture)
-        if picture.mode == "F" or levels.min() < 0 or levels.max() >= 2**16:
-            raise ValueError("its pixels are not unsigned integers of 8 or 16 bits")
-        picture = Image.fromarray((levels >> 8).astype(np.uint8))
-    picture.info.pop("transparency", None)  # Or Pillow warns that the palette's is lost.
-    return picture if picture.mode == mode else picture.convert(mode)
+def _upright(picture: Image.Image, orientation: int) -> Image.Image:
+    return picture.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else picture
+
+
+def _with_8_bits(raster: Raster, bit_depth: int) -> Image.Image:
+    if isinstance(raster, Image.Image):
+        return raster
+    if raster.max() >= 2**bit_depth:
+        raise ValueError(
+            f"its levels reach {raster.max():,}, and the model's images had {bit_depth} bits"
+        )
+    return to_picture((raster >> (bit_depth - 8)).astype(np.uint8))

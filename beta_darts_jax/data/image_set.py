@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from beta_darts_jax.data.decoding import Example, decode
+from beta_darts_jax.data.decoding import Example, Tones, decode, to_picture
 from beta_darts_jax.errors import UserError
 
 Split = Literal["train", "test"]
@@ -25,6 +25,13 @@ class Preprocessing:
     std: tuple[float, ...]
     padding: int
     flip: bool
+    bit_depth: int = dataclasses.field(default=Tones().bit_depth, repr=False)
+    background: int | None = dataclasses.field(default=Tones().background, repr=False)
+
+    @property
+    def tones(self) -> Tones:
+        """The last two fields, which act when a file is decoded."""
+        return Tones(self.bit_depth, self.background)
 
 
 IMAGENET_PREPROCESSING = Preprocessing((0.485, 0.456, 0.406), (0.229, 0.224, 0.225), 0, True)
@@ -44,12 +51,14 @@ class ImageSet:
     """Whether w draws from the front and α from the back, as in the papers, or both at random."""
     fraction: float = 1.0
     """The share of the whole data set that these images stand for."""
+    class_names: tuple[str, ...] | None = None
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """A hash of all that a search sees, whatever files it came from."""
         facts = self.images.shape, self.classes, self.split_in_order, self.fraction
-        digest = hashlib.sha256(repr((facts, dataclasses.astuple(self.preprocessing))).encode())
+        steps = dataclasses.astuple(self.preprocessing)[:4]  # The pixels show the rest.
+        digest = hashlib.sha256(repr((facts, steps)).encode())
         digest.update(np.ascontiguousarray(self.images).data)
         digest.update(self.labels.astype("<i4").data)
         return digest.hexdigest()
@@ -94,13 +103,13 @@ def check_split(split: str) -> None:
         raise UserError(f"split is {split!r}; choose train or test.")
 
 
-def measure(images: np.ndarray) -> Preprocessing:
+def measure(images: np.ndarray, tones: Tones = Tones()) -> Preprocessing:  # noqa: B008
     """Normalisation from the images themselves, and no flips: they may change an unknown label."""
     counts = np.zeros((images.shape[3], 256))
-    for block in np.array_split(images, 1 + images.size // 2**24):
-        counts += [np.bincount(plane.ravel(), minlength=256) for plane in np.moveaxis(block, 3, 0)]
+    for block in np.array_split(images, min(len(images), 1 + images.size // 2**24)):
+        counts += np.reshape(to_picture(block.reshape(-1, *block.shape[2:])).histogram(), (-1, 256))
     shares, levels = counts / counts[0].sum(), np.arange(256) / 255
     mean = shares @ levels
     std = np.sqrt(np.maximum(shares @ levels**2 - mean**2, 1 / 255**2))
     rounded_mean, rounded_std = (tuple(values.round(6).tolist()) for values in (mean, std))
-    return Preprocessing(rounded_mean, rounded_std, min(images.shape[1:3]) // 8, flip=False)
+    return Preprocessing(rounded_mean, rounded_std, min(images.shape[1:3]) // 8, False, *tones)

@@ -28,6 +28,8 @@ class SearchSet:
     """Of one image as the supernet sees it."""
     in_memory: ImageSet | None = None
     """The images, unless they are streamed."""
+    split_fingerprint: str | None = None
+    """Of own data, a hash of which images are held out."""
 
     @classmethod
     def open(

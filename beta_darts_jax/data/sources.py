@@ -1,15 +1,23 @@
 """From the name of a source to its images."""
 
+import re
 from importlib import resources
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from beta_darts_jax.config.shared import IMAGENET, SAMPLE
+from beta_darts_jax.config.shared import IMAGENET, SAMPLE, is_imagenet
 from beta_darts_jax.data.image_set import ImageSet, Split, check_split
 from beta_darts_jax.data.official import CIFAR10, OFFICIAL, read_official
 from beta_darts_jax.errors import UserError
+
+
+def is_own(source: str) -> bool:
+    """Whether `source` is a path, or a TFDS set that has no official treatment."""
+    if source.startswith("tfds:"):
+        return re.split("[/:]", source)[1] not in OFFICIAL and not is_imagenet(source)
+    return source not in (SAMPLE, IMAGENET, *OFFICIAL)
 
 
 def must_stream(source: str) -> bool:

@@ -29,6 +29,10 @@ class TrainingSets:
     in_memory: tuple[ImageSet, ...] = ()
     """Both sets, unless they are streamed."""
     auto_augment: bool = False
+    scored_groups: np.ndarray | None = None
+    """A number for each scored image, if the data names groups such as patients."""
+    split_fingerprint: str | None = None
+    """Of own data, a hash of which images are held out."""
 
     @classmethod
     def of(cls, config: TrainConfig, space: Space) -> "TrainingSets":
