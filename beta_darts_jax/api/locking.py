@@ -1,15 +1,45 @@
 """Who may write to the folders of runs."""
 
+import collections
 import contextlib
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from beta_darts_jax.errors import UserError
 from beta_darts_jax.runs.plan import Plan
 from beta_darts_jax.runs.training_plan import TrainingPlan
 
+AnyPlan = Plan | TrainingPlan
+
+
+def unfinished(plan: AnyPlan) -> list[int]:
+    return plan.to_search() + plan.to_project() if isinstance(plan, Plan) else plan.to_train()
+
 
 @contextlib.contextmanager
-def writing(plans: Sequence[Plan | TrainingPlan]) -> Iterator[None]:
-    with contextlib.ExitStack() as locks:
+def claiming(plans: Sequence[AnyPlan]) -> Iterator[list[Path]]:
+    """Holds the plans' unfinished runs, but for those that it yields, which others hold.
+
+    A run may have ended just before, so ask what is left to do inside the block.
+    """
+    wanted = collections.defaultdict(set)
+    for plan in plans:
+        wanted[plan.folder].update(unfinished(plan))
+    with contextlib.ExitStack() as claims:
+        elsewhere = []
         for folder, identity in {plan.folder: plan.identity for plan in plans}.items():
-            locks.enter_context(folder.writing(identity))
+            held = claims.enter_context(folder.claiming(identity, wanted[folder]))
+            elsewhere += [folder.run(seed).path for seed in sorted(held)]
+        yield elsewhere
+
+
+@contextlib.contextmanager
+def writing(plans: Sequence[AnyPlan]) -> Iterator[None]:
+    """Holds all of the plans' unfinished runs, or refuses."""
+    with claiming(plans) as elsewhere:
+        if elsewhere:
+            raise UserError(
+                f"Another process is writing to {elsewhere[0]}; wait for it or choose another "
+                "--out."
+            )
         yield

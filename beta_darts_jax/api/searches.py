@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from beta_darts_jax.api.locking import writing
@@ -29,15 +30,15 @@ def search(config: SearchConfig | None = None, /, **changes: Any) -> SearchResul
     """
     config = dataclasses.replace(config or SearchConfig(), **changes)
     plan = Plan.of(config)
-    data, runs = plan.identity.describe_data(), plan.runs.values()
-    if not plan.is_done or not all(run.has_figures for run in runs):
+    data = plan.identity.describe_data()
+    if not plan.is_done:
         with writing([plan]):
             _run([plan], f"Searching in {plan.folder.path} on {data}.")
+    for run in plan.runs.values():
+        if not run.has_figures:
             from beta_darts_jax.reports.figures import draw_run
 
-            for run in runs:
-                if not run.has_figures:
-                    draw_run(run)
+            draw_run(run)
     return SearchResult.of(plan.folder.path, data, plan.read())
 
 
@@ -54,8 +55,25 @@ def compare(config: SearchConfig | None = None, /, **changes: Any) -> Comparison
     given = (
         {name: value for name, value in vars(config).items() if name != "method"} if config else {}
     )
-    grid = CompareConfig(**given | changes)
-    root, load, plans, entries = grid.out or DEFAULT_ROOT, functools.cache(SearchSet.open), [], []
+    root, listing, plans = plan_comparison(CompareConfig(**given | changes), shared_images())
+    missing = [plan for plan in plans if not plan.is_done]
+    with writing(missing):
+        listing.write(root)
+        count = len({plan.folder.run(seed) for plan in missing for seed in plan.to_search()})
+        _run(missing, f"Comparing in {root}; searches still to run: {count}.")
+    return Comparison.of(root, listing)
+
+
+def shared_images() -> Callable[..., SearchSet]:
+    """Opens each set once, which lets the plans that use it share a compilation."""
+    return functools.cache(SearchSet.open)
+
+
+def plan_comparison(
+    grid: CompareConfig, load: Callable[..., SearchSet]
+) -> tuple[Path, Listing, list[Plan]]:
+    """Its folder, its listing and its searches. Writes nothing."""
+    root, plans, entries = grid.out or DEFAULT_ROOT, [], []
     if root.exists() and not root.is_dir():
         raise UserError(f"{root} is a file; give a folder as --out.")
     for variant in grid.variants():
@@ -63,16 +81,7 @@ def compare(config: SearchConfig | None = None, /, **changes: Any) -> Comparison
         partners = variant.baseline, variant.control
         entries.append(Listed(variant.label, plan.folder.path.name, plan.projection, *partners))
         plans.append(plan)
-
-    listing, missing = (
-        Listing(tuple(entries), grid.metric, grid.seeds),
-        [p for p in plans if not p.is_done],
-    )
-    with writing(missing):
-        listing.write(root)
-        count = len({plan.folder.run(seed) for plan in missing for seed in plan.to_search()})
-        _run(missing, f"Comparing in {root}; searches still to run: {count}.")
-    return Comparison.of(root, listing)
+    return root, Listing(tuple(entries), grid.metric, grid.seeds), plans
 
 
 def _run(plans: Sequence[Plan], announcement: str) -> None:

@@ -1,10 +1,10 @@
 import dataclasses
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 
+from beta_darts_jax.config.cluster import ClusterConfig
 from beta_darts_jax.config.search import SearchConfig
-from beta_darts_jax.reports.results import SearchResult
 
 
 @dataclasses.dataclass(frozen=True)
@@ -12,10 +12,11 @@ class Search:
     """Search for a cell. The defaults are the paper's; the same command again carries on."""
 
     config: Annotated[SearchConfig, tyro.conf.arg(name="")]
+    where: Annotated[ClusterConfig, tyro.conf.arg(name="")]
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print one JSON object."""
 
-    def run(self) -> SearchResult:
-        from beta_darts_jax.api.searches import search
+    def run(self) -> Any:
+        from beta_darts_jax.api.cluster import execute
 
-        return search(self.config)
+        return execute(self.config, self.where)

@@ -9,6 +9,7 @@ from beta_darts_jax.config.search import describe
 from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.atomic import write_atomically
+from beta_darts_jax.records.claims import locked
 from beta_darts_jax.records.files import FORMAT, reading_versioned, to_json
 from beta_darts_jax.records.folders import RunFolder, SearchFolder
 
@@ -39,7 +40,8 @@ class Listing:
 
     def write(self, folder: Path) -> None:
         record = {"format": FORMAT, "kind": "comparison", **dataclasses.asdict(self)}
-        write_atomically(folder / FILE_NAME, to_json(record, indent=2))
+        with locked(folder):  # Every shard writes it.
+            write_atomically(folder / FILE_NAME, to_json(record, indent=2))
 
     @classmethod
     def read(cls, folder: Path) -> "Listing":

@@ -4,17 +4,16 @@ import contextlib
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
-
-import filelock
 
 from beta_darts_jax.config.search import OFF
 from beta_darts_jax.config.shared import SAMPLE
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.atomic import write_atomically
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
+from beta_darts_jax.records.claims import Claim, live_claims, locked
 from beta_darts_jax.records.files import FORMAT, reading, reading_versioned, to_json
 from beta_darts_jax.records.results import Decision, Epoch, Firing, Projection, RunResult, Status
 
@@ -210,21 +209,31 @@ class SeedsFolder(Generic[Seed]):
                 raise UserError(f"{path} holds files but no run.json; choose another --out.")
 
     @contextlib.contextmanager
-    def writing(self, identity: Identity) -> Iterator[None]:
-        """Holds the folder's lock, which the system releases if the process dies."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout as error:
+    def claiming(self, identity: Identity, seeds: Collection[int]) -> Iterator[set[int]]:
+        """Holds `seeds`, but for those that it yields, which other processes hold."""
+        with contextlib.ExitStack() as stack:
+            with locked(self.path):
+                held = self._held(identity)
+                self.check(identity)  # Second, since a claim ends after its runs are recorded.
+                if free := sorted(set(seeds) - held):
+                    stack.enter_context(Claim(identity.digest(), free).staked(self.path))
+            yield held.intersection(seeds)
+
+    def held(self, identity: Identity) -> set[int]:
+        """The seeds that some process is working on."""
+        if not self.path.exists():
+            return set()
+        with locked(self.path):
+            return self._held(identity)
+
+    def _held(self, identity: Identity) -> set[int]:
+        claims = live_claims(self.path)
+        if any(claim.digest != identity.digest() for claim in claims):
             raise UserError(
-                f"Another process is writing to {self.path}; wait for it or choose another --out."
-            ) from error
-        try:
-            self.check(identity)
-            yield
-        finally:
-            lock.release()
+                f"Another process is writing to {self.path} with other settings or data; "
+                "choose another --out."
+            )
+        return {seed for claim in claims for seed in claim.seeds}
 
 
 class SearchFolder(SeedsFolder[RunFolder]):
