@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Iterable
 from typing import Any, Literal, get_args
 
@@ -31,8 +32,8 @@ class SearchConfig(RunConfig):
     cnas-node or cnas-fixed. Unset: beta-darts++; beta-sdarts-rs for 1Shot1, beta-darts for
     mobilenet."""
     data: str = SAMPLE
-    """cifar10-sample (bundled), cifar10, cifar100, imagenet16-120, imagenet, tfds:NAME, or a folder
-    with train/."""
+    """cifar10-sample (bundled), cifar10, cifar100, imagenet16-120, imagenet, tfds:NAME, or your own
+    folder of class folders, .npz file or CSV manifest."""
     data_fraction: float | None = None
     """The share of the training set that w and α use together. Unset: all there is, or 0.125 for
     mobilenet on ImageNet."""
@@ -40,8 +41,8 @@ class SearchConfig(RunConfig):
     """The share of those images that trains w; the rest train α. Unset: 0.5; 0.8 for mobilenet,
     0.4 for CNAS."""
     image_size: int | None = None
-    """Resize images to this side. Unset: their own up to 64, or else 32; for mobilenet, 224 if they
-    are streamed."""
+    """Resize images to this side. Unset: their typical one, up to 224; on ImageNet 32, or 224 for
+    mobilenet."""
     channels: int = PAPER_CHANNELS
     """The width of the first stage."""
     layers: int | None = None
@@ -143,6 +144,8 @@ class SearchConfig(RunConfig):
 
     def __post_init__(self) -> None:
         self._check(_RULES)
+        if isinstance(self.data, os.PathLike):
+            self._set("data", os.fspath(self.data))
         known = OneOf(get_args(Diagnostic))
         asked = {known.check("a diagnostic", each) for each in as_tuple(self.diagnostics)}
         self._set("diagnostics", tuple(sorted(asked)))

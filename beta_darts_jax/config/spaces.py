@@ -7,6 +7,8 @@ from typing import Any
 
 from beta_darts_jax.errors import UserError
 
+_LARGEST_DEFAULT_SIDE = 224
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Space:
@@ -38,7 +40,7 @@ class Space:
     largest_side: int | None = 48
     """What its cells take without a strided stem. None if its own stem has a stride."""
     streamed_side: int = 32
-    """What a search resizes a folder's images to."""
+    """What a search resizes ImageNet's images to."""
     schedule_lead: int = 0
     """1 where the authors' scheduler moves on before each epoch."""
     schedules_each_step: bool = False
@@ -64,6 +66,11 @@ class Space:
                 "pixels; lower it."
             )
         return given or 2 ** max(0, math.ceil(math.log2(side / self.largest_side)))
+
+    def side_for(self, native_side: int) -> int:
+        """The default for a user's images: rounded up to what the stem and the cells can halve."""
+        side = min(max(native_side, self.smallest_side), _LARGEST_DEFAULT_SIDE)
+        return side + -side % (self.side_multiple * self.stem_stride(side, None))
 
     def check_side(self, side: int) -> None:
         if side % self.side_multiple:
@@ -136,3 +143,4 @@ SPACES = {
         lacking={"stem": "imagenet", "auxiliary_weight": 0.0, "layers": None},
     ),
 }
+DEFAULT_SPACE = SPACES["nasbench201"]

@@ -19,6 +19,29 @@ def draw_subsets(
     return order[: split.weight_images], order[split.boundary :][: split.alpha_images]
 
 
+def draw_stratified(
+    key: jax.Array, labels: jax.Array, split: ProxySplit
+) -> tuple[jax.Array, jax.Array]:
+    """The same from the two sides of the boundary, with every class and in their proportions."""
+
+    def draw(key: jax.Array, pool: jax.Array, count: int) -> jax.Array:
+        if count == len(pool):
+            return pool
+        pool = jax.random.permutation(key, pool)
+        pool = pool[jnp.argsort(labels[pool], stable=True)]
+        classes = labels[pool]
+        first, end = (jnp.searchsorted(classes, classes, side) for side in ("left", "right"))
+        rank = jnp.arange(len(pool)) - first
+        due = jnp.where(rank == 0, 0, (rank + 0.5) / (end - first))
+        return pool[jnp.lexsort((pool[first], due))[:count]]  # Chance settles ties.
+
+    pools = jnp.split(jnp.arange(len(labels)), [split.boundary])
+    for_weights, for_alpha = map(
+        draw, jax.random.split(key), pools, (split.weight_images, split.alpha_images)
+    )
+    return for_weights, for_alpha
+
+
 def draw_distinct(key: jax.Array, pool: jax.Array, count: int) -> jax.Array:
     """`count` different entries of `pool`, without the cost of shuffling all of it."""
     return pool[jax.lax.top_k(jax.random.uniform(key, pool.shape), count)[1]]

@@ -8,21 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
-from beta_darts_jax.data.decoding import Example, decode
+from beta_darts_jax.config.spaces import DEFAULT_SPACE
+from beta_darts_jax.data.decoding import Example, Tones, decode
 from beta_darts_jax.data.folders import ClassFolders
 from beta_darts_jax.data.image_set import (
     IMAGENET_PREPROCESSING,
-    STORED_NAMES,
     ImageSet,
     Preprocessing,
     Split,
     check_split,
     measure,
 )
-from beta_darts_jax.data.sources import IMAGENET, load_images, must_stream
+from beta_darts_jax.data.listing import TRAIN
+from beta_darts_jax.data.own import OwnData
+from beta_darts_jax.data.sources import IMAGENET, is_own, load_images
 from beta_darts_jax.errors import UserError
-
-__all__ = ["Catalogue", "must_stream", "open_catalogue"]
 
 _HASHED_IMAGES, _MEASURED_IMAGES, _MEASURED_SIDE = 64, 256, 128
 _IMAGENET_FOLDERS = {"train": ("train",), "test": ("val", "validation")}  # Its test/ has no labels.
@@ -44,6 +44,7 @@ class Catalogue:
     known_preprocessing: Preprocessing | None
     labels: np.ndarray | None = None
     """Where they are known without reading the images."""
+    tones: Tones = Tones()  # noqa: RUF009
 
     def __len__(self) -> int:
         return self.count
@@ -54,8 +55,9 @@ class Catalogue:
         if self.known_preprocessing:
             return self.known_preprocessing
         shape = _MEASURED_SIDE, _MEASURED_SIDE, self.channels
-        images = [decode(self.example(index), shape) for index in self._spread(_MEASURED_IMAGES)]
-        return dataclasses.replace(measure(np.stack(images)), padding=0)
+        examples = map(self.example, self._spread(_MEASURED_IMAGES))
+        images = np.stack([decode(example, shape, None, self.tones) for example in examples])
+        return dataclasses.replace(measure(images, self.tones), padding=0)
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -82,9 +84,13 @@ class Catalogue:
 
 
 def open_catalogue(source: str, data_dir: Path | None, split: Split) -> Catalogue:
-    """Opens `imagenet`, a folder of splits, `tfds:NAME` or any source of `load_images`."""
+    """Opens any source, with its default splits."""
     check_split(split)
     location = None if data_dir is None else Path(data_dir).expanduser()
+    if is_own(source):
+        own = OwnData.open(source, location)
+        indices = own.indices(TRAIN) if split == "train" else own.test_indices()
+        return from_own(own, indices, own.shape(None, DEFAULT_SPACE))
     if source.startswith("tfds:"):
         return _from_tfds(source.removeprefix("tfds:"), location, split)
     if source == IMAGENET:
@@ -94,12 +100,7 @@ def open_catalogue(source: str, data_dir: Path | None, split: Split) -> Catalogu
                 "train/ and val/ with --data-dir."
             )
         files = ClassFolders(location, _IMAGENET_FOLDERS[split])
-        return _from_folders(source, files, IMAGENET_PREPROCESSING)
-    if must_stream(source):
-        if location:
-            raise UserError(f"data is the folder {source}, so data_dir has no use; leave it out.")
-        files = ClassFolders(Path(source).expanduser(), STORED_NAMES[split])
-        return _from_folders(source, files, None)
+        return _from_imagenet(files)
     return from_image_set(load_images(source, location, split=split))
 
 
@@ -111,7 +112,7 @@ def from_image_set(images: ImageSet) -> Catalogue:
     return Catalogue(
         name=images.name,
         classes=images.classes,
-        class_names=None,
+        class_names=images.class_names,
         channels=images.images.shape[3],
         count=images.count,
         example=example,
@@ -121,16 +122,36 @@ def from_image_set(images: ImageSet) -> Catalogue:
     )
 
 
-def _from_folders(name: str, files: ClassFolders, preprocessing: Preprocessing | None) -> Catalogue:
+def from_own(own: OwnData, indices: np.ndarray, shape: tuple[int, ...]) -> Catalogue:
+    """The images at `indices` as they are stored, for streaming."""
+    own.survey.forget_pixels()
+    listing, labels = own.listing, own.listing.labels[indices]
+    contents = own.survey.facts["digest"][indices].tobytes() + labels.astype("<i4").tobytes()
+    known = own.known_preprocessing(shape[0])
     return Catalogue(
-        name=name,
+        name=own.name,
+        classes=len(listing.class_names),
+        class_names=listing.class_names,
+        channels=shape[2],
+        count=len(indices),
+        example=lambda index: listing.example(int(indices[index])),
+        listing=hashlib.sha256(contents + repr(own.survey.tones).encode()).hexdigest(),
+        known_preprocessing=known and dataclasses.replace(known, padding=0),
+        labels=labels,
+        tones=own.survey.tones,
+    )
+
+
+def _from_imagenet(files: ClassFolders) -> Catalogue:
+    return Catalogue(
+        name=IMAGENET,
         classes=len(files.class_names),
         class_names=files.class_names,
         channels=3,
         count=len(files),
         example=files.__getitem__,
         listing=files.listing,
-        known_preprocessing=preprocessing,
+        known_preprocessing=IMAGENET_PREPROCESSING,
         labels=files.labels,
     )
 

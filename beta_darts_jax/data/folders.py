@@ -1,11 +1,10 @@
-"""Image files in folders: ROOT/SPLIT/CLASS/FILE, or ROOT/CLASS/FILE for a training split alone."""
+"""Finding image files in folders, and ImageNet's ROOT/SPLIT/CLASS/FILE."""
 
 import bisect
 import contextlib
 import hashlib
 import itertools
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,7 +21,6 @@ _SUFFIXES = (
 )
 _LITTER = ("._", ".ds_store", "thumbs.db", "desktop.ini", "__macosx")
 """How the names start of what file managers leave behind."""
-_LIKE_SPLITS = re.compile(r"(train|test|val|valid|validation|eval)(ing)?([-_ ]?(set|data))?")
 
 
 class Walk:
@@ -154,7 +152,7 @@ def _split_folder(root: Path, splits: tuple[str, ...]) -> Path:
             return root / split
     if "train" in splits and root.is_dir():
         names = _class_names(root)
-        if names and not any(_LIKE_SPLITS.fullmatch(name.lower()) for name in names):
+        if names and not {"test", "val", "validation"} & {name.lower() for name in names}:
             return root
     remedy = "name the folder that holds train/" if "train" in splits else "give --holdout 0.1"
     raise UserError(

@@ -57,7 +57,9 @@ class ImageSet:
     def fingerprint(self) -> str:
         """A hash of all that a search sees, whatever files it came from."""
         facts = self.images.shape, self.classes, self.split_in_order, self.fraction
-        steps = dataclasses.astuple(self.preprocessing)[:4]  # The pixels show the rest.
+        steps = dataclasses.astuple(self.preprocessing)[:4]
+        if self.preprocessing.bit_depth != Tones().bit_depth:
+            steps += (self.preprocessing.bit_depth,)
         digest = hashlib.sha256(repr((facts, steps)).encode())
         digest.update(np.ascontiguousarray(self.images).data)
         digest.update(self.labels.astype("<i4").data)

@@ -12,6 +12,7 @@ from beta_darts_jax.data.batches import (
     augment,
     crop_and_flip,
     draw_distinct,
+    draw_stratified,
     draw_subsets,
     key_for,
     normalize,
@@ -53,7 +54,11 @@ class Sampler:
         return math.ceil(self.split.alpha_images / self.batch_size)
 
     def init(self, seed: jax.Array, labels: jax.Array, shuffle_labels: jax.Array) -> Subsets:
-        subsets = draw_subsets(key_for(seed, "split"), len(labels), self.split, self.split_in_order)
+        key = key_for(seed, "split")
+        if self.split.stratified:
+            subsets = draw_stratified(key, labels, self.split)
+        else:
+            subsets = draw_subsets(key, len(labels), self.split, self.split_in_order)
         shuffled = jax.random.permutation(key_for(seed, "labels"), labels)
         return Subsets(*subsets, jnp.where(shuffle_labels, shuffled, labels))
 

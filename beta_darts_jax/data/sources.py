@@ -8,35 +8,46 @@ import numpy as np
 from PIL import Image
 
 from beta_darts_jax.config.shared import IMAGENET, SAMPLE, is_imagenet
+from beta_darts_jax.config.spaces import DEFAULT_SPACE
 from beta_darts_jax.data.image_set import ImageSet, Split, check_split
+from beta_darts_jax.data.listing import TRAIN
 from beta_darts_jax.data.official import CIFAR10, OFFICIAL, read_official
+from beta_darts_jax.data.own import OwnData
 from beta_darts_jax.errors import UserError
 
 
 def is_own(source: str) -> bool:
-    """Whether `source` is a path, or a TFDS set that has no official treatment."""
+    """Whether `source` is a path or an unofficial TFDS set. A set's name wins over a path."""
     if source.startswith("tfds:"):
         return re.split("[/:]", source)[1] not in OFFICIAL and not is_imagenet(source)
     return source not in (SAMPLE, IMAGENET, *OFFICIAL)
 
 
 def must_stream(source: str) -> bool:
-    """Whether only a catalogue can read `source`. A set's name wins over a folder's."""
-    if source in ("", SAMPLE, *OFFICIAL) or source.startswith("tfds:"):
-        return False
-    return source == IMAGENET or Path(source).expanduser().is_dir()
+    """Whether only a catalogue can read `source`."""
+    return source == IMAGENET
+
+
+def refuse_own_settings(source: str, data_like: str | None, test_share: float | None) -> None:
+    for name, value in {"data_like": data_like, "test_share": test_share}.items():
+        if value is not None:
+            raise UserError(f"{name} is for your own images, and data is {source}; drop it.")
 
 
 def load_images(
-    source: str = SAMPLE,
+    source: Path | str = SAMPLE,
     data_dir: Path | str | None = None,
     *,
     split: Split = "train",
     image_size: int | None = None,
 ) -> ImageSet:
-    """Reads one split of `cifar10-sample`, an official data set or `tfds:NAME`."""
+    """Reads one split of any source but `imagenet`. Own images keep their order."""
     check_split(split)
     source, location = str(source), None if data_dir is None else Path(data_dir).expanduser()
+    if is_own(source):
+        own = OwnData.open(source, location)
+        parts = [own.indices(TRAIN), *([own.test_indices()] if split == "test" else [])]
+        return own.load(own.shape(image_size, DEFAULT_SPACE), *map(np.sort, parts))[-1]
     if source == SAMPLE:
         if location:
             raise UserError(
@@ -50,15 +61,8 @@ def load_images(
         from beta_darts_jax.data.tfds import read_tfds
 
         return read_tfds(source.removeprefix("tfds:"), location, split, image_size)
-    choices = f"{SAMPLE}, {', '.join(OFFICIAL)}, tfds:NAME"
-    if must_stream(source):
-        raise UserError(
-            f"data is {source!r}, which is streamed and never loaded whole; give it to `search` or "
-            f"`train`, or choose one of {choices}."
-        )
     raise UserError(
-        f"data is {source!r}; choose one of {choices}, and name its folder with --data-dir. "
-        f"Or give {IMAGENET}, or an existing folder of class folders."
+        f"{IMAGENET} is streamed and never loaded whole; give it to `search` or `train`."
     )
 
 

@@ -99,7 +99,7 @@ def stream_batches(
         if (place := batch * batch_size + slot) >= len(order):
             return np.zeros(shape, np.uint8), -1
         example = catalogue.example(int(order[place]))
-        pixels = decode(example, shape, crop if resized_crop else None)
+        pixels = decode(example, shape, crop if resized_crop else None, catalogue.tones)
         if auto_augment and step < train_steps:
             pixels = auto_augmented(rng, pixels)
         return pixels, example.label

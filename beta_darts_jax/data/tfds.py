@@ -23,12 +23,13 @@ from beta_darts_jax.data.image_set import (
     allocate,
     measure,
 )
+from beta_darts_jax.data.listing import TRAIN, Listing, Stock, check_count, file_stamp, split_of
 from beta_darts_jax.data.official import OFFICIAL
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats import tfrecord
-from beta_darts_jax.progress import progress_bar
+from beta_darts_jax.progress import note, progress_bar
 
-_LARGEST_NATIVE_SIDE, _FALLBACK_SIDE = 64, 32
+_DEFAULT_SIDE = 32
 _OPEN_SHARDS = 64
 """ImageNet has 1,024 shards, and a process may often open only that many files."""
 
@@ -36,7 +37,8 @@ _OPEN_SHARDS = 64
 class PreparedSplit:
     """Random access to one split of `name` (`set`, `set/config` or `set:version`)."""
 
-    def __init__(self, name: str, folder: Path | None, split: Split) -> None:
+    def __init__(self, name: str, folder: Path | None, split: Split, stored: str = "") -> None:
+        """`stored` is the set's name for the split, if the usual ones should not be tried."""
         self.source = f"tfds:{name}"
         self._builder, self._split = _builder(name, folder), split
         info = self._builder.info
@@ -48,15 +50,15 @@ class PreparedSplit:
         if not label.num_classes:
             raise UserError(f"{self.source} declares no classes; give its ClassLabel their names.")
         self.classes, self.class_names = label.num_classes, tuple(label.names)
-        self.size, self.channels = image.shape[:2], 1 if image.shape[2] == 1 else 3
+        self.channels = 1 if image.shape[2] == 1 else 3
         specs = info.features.get_serialized_info()
         self._keys = [key for key in (image_key, label_key, "id") if key in specs]
         self._parser = example_parser.ExampleParserNp({key: specs[key] for key in self._keys})
 
-        wanted = STORED_NAMES[split]
-        for stored in (info.splits[key] for key in wanted if key in info.splits):
-            self._shards = _Shards(stored, info.file_format)
-            if len(self) and self._fields(0)[1] >= 0:
+        wanted = (stored,) if stored else STORED_NAMES[split]
+        for files in (info.splits[key] for key in wanted if key in info.splits):
+            self._shards = _Shards(files, info.file_format)
+            if stored or self.has_labels:
                 return
         raise UserError(
             f"{self.source} has no labelled {' or '.join(wanted)} split among its "
@@ -73,6 +75,14 @@ class PreparedSplit:
         if not 0 <= label < self.classes:
             raise UserError(f"{name} has the label {label}, which is no class; label every image.")
         return Example(name, encoded, label), identifier
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(len(self) and self._fields(0)[1] >= 0)
+
+    @property
+    def paths(self) -> list[Path]:
+        return self._shards.paths
 
     @property
     def listing(self) -> str:
@@ -106,11 +116,11 @@ class _Shards:
     """The records of a split's files, as one sequence."""
 
     def __init__(self, split: Any, file_format: Any) -> None:
-        self._paths = [Path(path) for path in split.filepaths]
+        self.paths = [Path(path) for path in split.filepaths]
         self._starts = [0, *itertools.accumulate(split.shard_lengths)]
-        if missing := [path for path in self._paths if not path.is_file()]:
+        if missing := [path for path in self.paths if not path.is_file()]:
             raise UserError(f"{missing[0]} is missing; prepare the set again.")
-        self.listing = repr((self._starts, [path.stat().st_size for path in self._paths]))
+        self.listing = repr((self._starts, [path.stat().st_size for path in self.paths]))
         self._reader: Callable[[Path], Callable[[int], bytes]]
         if file_format in (None, tfds.core.FileFormat.TFRECORD):
             self._reader = functools.cache(lambda path: tfrecord.Records(path).__getitem__)
@@ -135,7 +145,7 @@ class _Shards:
 
     def _locate(self, index: int) -> tuple[Path, int]:
         shard = bisect.bisect_right(self._starts, index) - 1
-        return self._paths[shard], index - self._starts[shard]
+        return self.paths[shard], index - self._starts[shard]
 
 
 def _array_record_reader(path: Path) -> Callable[[int], bytes]:
@@ -146,10 +156,10 @@ def _array_record_reader(path: Path) -> Callable[[int], bytes]:
 
 
 def read_tfds(name: str, folder: Path | None, split: Split, side: int | None) -> ImageSet:
-    """Reads a split into memory, sorted by `id` where it has one."""
+    """Reads a split of an official set into memory, sorted by `id` where it has one."""
     prepared = PreparedSplit(name, folder, split)
     source, count = prepared.source, len(prepared)
-    size = (side, side) if side else _default_size(*prepared.size)
+    size = (side or _DEFAULT_SIDE,) * 2
     images = allocate(source, (count, *size, prepared.channels))
     labels, ids = np.empty(count, np.int32), []
     for index in progress_bar(f"Reading {source}", iterable=range(count), unit="image", delay=2):
@@ -166,6 +176,36 @@ def read_tfds(name: str, folder: Path | None, split: Split, side: int | None) ->
     return ImageSet(
         source, images[order], labels[order], prepared.classes, preprocessing, prepared.is_official
     )
+
+
+def list_tfds(name: str, folder: Path | None) -> Listing:
+    """The labelled train, validation and test splits of a set that is not an official one."""
+    source, stored, parts = f"tfds:{name}", _builder(name, folder).info.splits, {}
+    for key in sorted(stored):
+        split = split_of(key)
+        part = PreparedSplit(name, folder, "train", key)
+        if split is not None and split not in parts and part.has_labels:
+            parts[split] = part
+        else:
+            note(f"Skipped the split {key} of {source} as unlabelled, or not train, val or test.")
+    if TRAIN not in parts:
+        raise UserError(f"{source} has no labelled train split; choose another set.")
+    check_count(source, count := sum(map(len, parts.values())))
+    splits = np.repeat(list(parts), list(map(len, parts.values())))
+    places = np.concatenate([np.arange(len(part)) for part in parts.values()])
+
+    def read(index: int) -> Example:
+        return parts[splits[index]].read(int(places[index]))[0]
+
+    names = parts[TRAIN].class_names
+    if len(set(names)) < len(names):
+        names = tuple(f"{number} {each}" for number, each in enumerate(names))
+    indices = progress_bar(f"Listing {source}", iterable=range(count), unit="image", delay=2)
+    labels = [names[read(index).label] for index in indices]
+    files = {str(path.absolute()): path.stat() for part in parts.values() for path in part.paths}
+    stamp = "".join(itertools.starmap(file_stamp, files.items()))
+    stock = Stock(count, read, stamp, sum(facts.st_size for facts in files.values()))
+    return Listing.of(source, stock, labels, splits, None, names)
 
 
 def _builder(name: str, folder: Path | None) -> Any:
@@ -190,9 +230,3 @@ def _feature_key(source: str, info: Any, kind: type) -> str:
             f"({', '.join(features)}) is the one {kind.__name__}."
         )
     return keys[0]
-
-
-def _default_size(height: int | None, width: int | None) -> tuple[int, int]:
-    if not height or not width or max(height, width) > _LARGEST_NATIVE_SIDE:
-        return _FALLBACK_SIDE, _FALLBACK_SIDE
-    return max(8, height + -height % 4), max(8, width + -width % 4)

@@ -7,22 +7,27 @@ from typing import Any
 
 import numpy as np
 
+from beta_darts_jax.config.shared import IMAGENET
 from beta_darts_jax.config.spaces import Space
 from beta_darts_jax.config.train import TrainConfig
-from beta_darts_jax.data.catalogues import Catalogue, from_image_set, open_catalogue
+from beta_darts_jax.data.catalogues import Catalogue, from_image_set, from_own, open_catalogue
 from beta_darts_jax.data.image_set import ImageSet, Preprocessing, Split
-from beta_darts_jax.data.sources import load_images, must_stream
+from beta_darts_jax.data.listing import TRAIN, VALID
+from beta_darts_jax.data.own import OwnData
+from beta_darts_jax.data.sources import is_own, load_images, refuse_own_settings
 from beta_darts_jax.data.streaming import Batch, require_grain, stream_batches
 from beta_darts_jax.errors import UserError
 
-_STREAMED_SIDE = 32  # Of a folder's images, unless the recipe or the user names one.
+_STREAMED_SIDE = 32  # Of an official set's images, unless the recipe or the user names one.
+Parts = tuple[np.ndarray, np.ndarray]
+"""The indices of the images to train on and to score."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainingSets:
     train: Catalogue
     scored: Catalogue
-    """The test set, or images held out of the training set."""
+    """The test set, the validation set, or images held out of the training set."""
     shape: tuple[int, ...]
     """Of one image as the network sees it, which is square."""
     resized_crop: bool
@@ -37,23 +42,45 @@ class TrainingSets:
     @classmethod
     def of(cls, config: TrainConfig, space: Space) -> "TrainingSets":
         """For a config that has its data and recipe."""
-        cropping = config.image_size, bool(config.resized_crop)
-        source = str(config.data), config.data_dir
-        return cls.open(*source, *cropping, config.holdout, space.smallest_side)
+        source, cropping = str(config.data), (config.image_size, bool(config.resized_crop))
+        if is_own(source):
+            own = OwnData.open(source, config.data_dir, config.data_like, config.test_share)
+            parts = _own_parts(own, config.holdout, config.score_on)
+            return cls._of_own(own, parts, own.shape(cropping[0], space), cropping[1])
+        refuse_own_settings(source, config.data_like, config.test_share)
+        if config.score_on == "valid" and not config.holdout:
+            raise _no_validation_split(source)
+        return cls._of_official(
+            source, config.data_dir, *cropping, config.holdout, space.smallest_side
+        )
 
     @classmethod
-    def open(
+    def _of_own(
+        cls, own: OwnData, parts: Parts, shape: tuple[int, ...], resized_crop: bool
+    ) -> "TrainingSets":
+        groups = None if own.listing.groups is None else own.units[parts[1]]
+        sets: tuple[ImageSet, ...] = ()
+        if own.fits_memory(shape) and not resized_crop:
+            sets = tuple(own.load(shape, *parts))
+            train, scored = map(from_image_set, sets)
+        else:
+            require_grain()
+            train, scored = (from_own(own, part, shape) for part in parts)
+        return cls(train, scored, shape, resized_crop, sets, False, groups, own.split_fingerprint)
+
+    @classmethod
+    def _of_official(
         cls,
         source: str,
         data_dir: Path | None,
         side: int | None,
         resized_crop: bool,
         holdout: float,
-        smallest_side: int = 1,
+        smallest_side: int,
     ) -> "TrainingSets":
         """With a `holdout`, the test set is not even read."""
         splits: list[Split] = ["train"] if holdout else ["train", "test"]
-        if resized_crop or must_stream(source):
+        if resized_crop or source == IMAGENET:
             require_grain()
             both = [open_catalogue(source, data_dir, split) for split in splits]
             if holdout:
@@ -92,7 +119,24 @@ class TrainingSets:
         )
 
 
-def _hold_out(count: int, share: float) -> tuple[np.ndarray, np.ndarray]:
+def _own_parts(own: OwnData, holdout: float, score_on: str) -> Parts:
+    if holdout:
+        return own.divide(own.indices(TRAIN), holdout, "the holdout")
+    if score_on == "test":
+        return own.indices(TRAIN), own.test_indices()
+    if VALID not in own.splits:
+        raise _no_validation_split(own.name)
+    return own.indices(TRAIN), own.indices(VALID)
+
+
+def _no_validation_split(name: str) -> UserError:
+    return UserError(
+        f"score_on is valid, but {name} has no validation split besides its test set; make one "
+        "with --holdout 0.2."
+    )
+
+
+def _hold_out(count: int, share: float) -> Parts:
     """The same two parts for every seed and every setting."""
     held = round(count * share)
     if not 1 <= held <= count - 2:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from beta_darts_jax.config.methods import with_preset
 from beta_darts_jax.config.search import SearchConfig
-from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.data.search_sets import SearchSet
+from beta_darts_jax.data.sources import is_own
 from beta_darts_jax.data.splits import ProxySplit, proxy_split
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.records.folders import Identity, RunFolder, SearchFolder
@@ -36,9 +37,12 @@ class Plan:
     ) -> "Plan":
         """Raises for every mistake that can be known beforehand, and writes nothing."""
         label = dataclasses.replace(config, derivation="argmax").label()
-        space = SPACES[config.space]
-        sides = config.image_size, space.streamed_side, space.smallest_side
-        images = open_images(config.data, config.data_dir, *sides)
+        source = config.data, config.data_dir, config.image_size, config.space
+        # An official set is divided later, so searches with any shares can have one copy.
+        shares = [with_preset(vars(config))["weight_share"]] * is_own(config.data)
+        images = open_images(*source, config.data_like, config.test_share, *shares)
+        if is_own(config.data):
+            config = dataclasses.replace(config, data=images.name)
         side = min(images.shape[:2])
         config = config.resolved(images.fraction, images.chance_loss, images.classes, side)
         if not images.in_memory:
@@ -50,7 +54,7 @@ class Plan:
             from beta_darts_jax.bilevel.probes import with_probed_functions
 
             config = with_probed_functions(config, images.classes, images.shape)
-        identity = Identity(config.settings(), _data_record(images, split))
+        identity = Identity(config.settings(), _data_record(config, images, split))
         folder = SearchFolder(config.out or root / f"{config.space}-{identity.digest()}")
         folder.check(identity)
         return cls(config, label, images, split, identity, folder)
@@ -95,16 +99,20 @@ def _check_streamable(config: SearchConfig) -> None:
     for name in filter(passes_over_pool.get, passes_over_pool):
         raise UserError(
             f"{name} needs the images in memory, but those of {config.data} are streamed; "
-            "drop it, or choose other data."
+            "drop it, or choose other data or a lower --image-size."
         )
 
 
-def _data_record(images: SearchSet, split: ProxySplit) -> dict[str, Any]:
+def _data_record(config: SearchConfig, images: SearchSet, split: ProxySplit) -> dict[str, Any]:
     return {
         "name": images.name,
         "fingerprint": images.fingerprint,
         "shape": (images.count, *images.shape),
         "classes": images.classes,
+        "class_names": images.catalogue.class_names,
+        "split_fingerprint": images.split_fingerprint,
+        "data_like": config.data_like,
+        "test_share": config.test_share,
         "weight_images": split.weight_images,
         "alpha_images": split.alpha_images,
         "preprocessing": dataclasses.asdict(images.preprocessing),

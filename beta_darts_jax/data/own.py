@@ -1,0 +1,200 @@
+"""A user's own images: checked, split, and loaded at a size."""
+
+import dataclasses
+import functools
+import hashlib
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+
+from beta_darts_jax.config.shared import IMAGENET, SAMPLE
+from beta_darts_jax.config.spaces import Space
+from beta_darts_jax.data import image_set
+from beta_darts_jax.data.arrays import list_npz
+from beta_darts_jax.data.dividing import set_aside, units_of
+from beta_darts_jax.data.folder_listing import list_folder
+from beta_darts_jax.data.image_set import ImageSet, Preprocessing, measure
+from beta_darts_jax.data.listing import TEST, TRAIN, VALID, Listing, crossings
+from beta_darts_jax.data.manifests import list_manifest
+from beta_darts_jax.data.official import OFFICIAL, OfficialSet
+from beta_darts_jax.data.surveys import Survey
+from beta_darts_jax.errors import UserError
+from beta_darts_jax.progress import note
+
+DEFAULT_TEST_SHARE = 0.2
+_MANIFESTS = ".csv", ".tsv", ".txt", ".csv.gz"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class OwnData:
+    listing: Listing
+    survey: Survey
+    splits: np.ndarray
+    """For each image, as given or as made."""
+    like: OfficialSet | None
+    """The official set that these images are a part of."""
+
+    @classmethod
+    def open(
+        cls,
+        source: str,
+        data_dir: Path | None = None,
+        data_like: str | None = None,
+        test_share: float | None = None,
+    ) -> "OwnData":
+        listing, like = _list(source, data_dir), OFFICIAL.get(data_like or "")
+        splits = listing.splits.copy()
+        if TEST not in splits:
+            splits[splits == VALID] = TEST
+        if test_share is not None and (like or TEST in splits):
+            cause = f"data_like is {data_like}" if like else f"{listing.name} has its own test set"
+            raise UserError(f"test_share has no effect, because {cause}; drop it.")
+        if like:
+            listing = _numbered_like(listing, like)
+        own = cls(listing, Survey(listing.name, listing.stock), splits, like)
+        share = DEFAULT_TEST_SHARE if test_share is None else test_share
+        if share and not like and TEST not in splits:
+            splits[own.divide(own.indices(TRAIN), share, "the test set")[1]] = TEST
+        own._note_duplicates()
+        return own
+
+    @property
+    def name(self) -> str:
+        return self.listing.name
+
+    @functools.cached_property
+    def units(self) -> np.ndarray:
+        return units_of(self.survey.contents, self.listing.groups)
+
+    @functools.cached_property
+    def split_fingerprint(self) -> str:
+        """A hash of which images are held out, whatever their size, names and order."""
+        digests = (np.sort(self.survey.facts["digest"][self.splits == s]) for s in (VALID, TEST))
+        return hashlib.sha256(b"/".join(each.tobytes() for each in digests)).hexdigest()
+
+    @property
+    def leaked(self) -> np.ndarray:
+        """For each image, whether an identical one is in another split."""
+        return crossings(self.survey.contents, self.splits)
+
+    @property
+    def contested(self) -> np.ndarray:
+        """For each image, whether an identical one has another label."""
+        return crossings(self.survey.contents, self.listing.labels)
+
+    def indices(self, split: int) -> np.ndarray:
+        """In an order that follows from the pixels, or for a part of an official set its own."""
+        found = np.flatnonzero(self.splits == split)
+        if self.like:
+            return found
+        return found[np.lexsort((self.listing.labels[found], self.survey.contents[found]))]
+
+    def test_indices(self) -> np.ndarray:
+        if TEST not in self.splits:
+            raise UserError(f"{self.name} has no test set; give it one, or give --holdout 0.2.")
+        return self.indices(TEST)
+
+    def divide(self, indices: np.ndarray, share: float, part: str) -> tuple[np.ndarray, np.ndarray]:
+        """The images that stay, which have every class, and about `share` of them for `part`."""
+        labels = self.listing.labels[indices]
+        aside = set_aside(labels, self.units[indices], share)
+        if not aside.any():
+            raise UserError(
+                f"{self.name} has too few images or groups to spare any for {part} and still train "
+                "on every class; add more. Identical images count as one."
+            )
+        if len(lacking := np.setdiff1d(labels, labels[aside])):
+            note(
+                f"{len(lacking):,} class(es), such as {self.listing.class_names[lacking[0]]!r}, "
+                f"have too few images or groups to appear in {part}."
+            )
+        return indices[~aside], indices[aside]
+
+    def shape(self, side: int | None, space: Space) -> tuple[int, int, int]:
+        """Of one image as the network sees it."""
+        facts = self.survey.facts[self.splits == TRAIN]
+        typical = round(math.sqrt(np.median(facts["height"] * facts["width"])))
+        side = side or space.side_for(self.like.side if self.like else typical)
+        return side, side, 3 if self.like else self.survey.channels
+
+    def fits_memory(self, shape: tuple[int, ...]) -> bool:
+        return len(self.splits) * math.prod(shape) <= image_set.MAX_BYTES
+
+    def known_preprocessing(self, side: int) -> Preprocessing | None:
+        if not self.like:
+            return None
+        tones = self.survey.tones._asdict()
+        return dataclasses.replace(self.like.preprocessing, padding=side // 8, **tones)
+
+    def load(self, shape: tuple[int, ...], *parts: np.ndarray) -> list[ImageSet]:
+        """The images of each part, all with the normalisation of the first."""
+        pixels, listing = self.survey.pixels(shape), self.listing
+        images = [pixels[part] for part in parts]
+        steps = self.known_preprocessing(shape[0]) or measure(images[0], self.survey.tones)
+        fraction = (
+            int(np.sum(self.splits == TRAIN)) / self.like.counts["train"] if self.like else 1.0
+        )
+        shared = len(listing.class_names), steps, bool(self.like), fraction, listing.class_names
+        return [
+            ImageSet(self.name, each, listing.labels[part], *shared)
+            for each, part in zip(images, parts, strict=True)
+        ]
+
+    def _note_duplicates(self) -> None:
+        troubles = {
+            "are in more than one of its splits, which flatters its scores": self.leaked,
+            "have conflicting labels": self.contested,
+        }
+        for trouble, marked in troubles.items():
+            if marked.any():
+                note(
+                    f"{marked.sum():,} images of {self.name} have identical copies that {trouble}; "
+                    "`beta-darts data` names them."
+                )
+
+
+def _list(source: str, data_dir: Path | None) -> Listing:
+    if source.startswith("tfds:"):
+        from beta_darts_jax.data.tfds import list_tfds
+
+        return list_tfds(source.removeprefix("tfds:"), data_dir)
+    path = Path(os.path.abspath(os.path.expanduser(source)))  # noqa: PTH100, PTH111  Keeps links.
+    is_file = os.path.isfile(path)  # noqa: PTH113  It takes any text.
+    if not source or not (is_file or os.path.isdir(path)):  # noqa: PTH112
+        raise UserError(
+            f"data is {source!r:.200}; choose one of {SAMPLE}, {', '.join(OFFICIAL)}, {IMAGENET} "
+            "and tfds:NAME, or give an existing folder, .npz file or CSV manifest."
+        )
+    if data_dir:
+        raise UserError(f"data is the path {source}, so data_dir has no use; leave it out.")
+    if not is_file:
+        return list_folder(path)
+    if path.suffix.lower() == ".npz":
+        return list_npz(path)
+    if path.name.lower().endswith(_MANIFESTS):
+        return list_manifest(path)
+    raise UserError(
+        f"{path} is neither an .npz file nor a CSV manifest; unpack an archive, or save a "
+        "spreadsheet as CSV UTF-8."
+    )
+
+
+def _numbered_like(listing: Listing, like: OfficialSet) -> Listing:
+    """A part may lack some of the official classes, if its labels are their numbers."""
+    if (count := np.sum(listing.splits == TRAIN)) > like.counts["train"]:
+        raise UserError(
+            f"{listing.name} has {count:,} training images, more than all of {like.name}; "
+            "drop data_like."
+        )
+    if len(listing.class_names) == like.classes:
+        return listing
+    numbers = tuple(map(str, range(like.classes)))
+    if not set(listing.class_names) <= set(numbers):
+        raise UserError(
+            f"The {len(listing.class_names):,} classes of {listing.name} are not those of "
+            f"{like.name}, 0 to {like.classes - 1}; number them so, or drop data_like."
+        )
+    labels = np.array(listing.class_names).astype(np.int32)[listing.labels]
+    return dataclasses.replace(listing, class_names=numbers, labels=labels)
