@@ -1,14 +1,15 @@
 """`train`."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from beta_darts_jax.api.locking import writing
 from beta_darts_jax.config.train import TrainConfig
 from beta_darts_jax.progress import note
-from beta_darts_jax.reports.sizes import network_size
-from beta_darts_jax.reports.training import TrainedGenotype, TrainingResult
+from beta_darts_jax.reports.trained import TrainedGenotype
+from beta_darts_jax.reports.training import TrainingResult
 from beta_darts_jax.runs.training_plan import TrainingPlan
 
 
@@ -30,14 +31,22 @@ def train(what: TrainConfig | Path | str, /, **changes: Any) -> TrainingResult:
             from beta_darts_jax.runs.training import run_trainings
 
             run_trainings(missing)
-    genotypes = tuple(
-        TrainedGenotype(
-            str(plan.genotype),
-            plan.origin.search_seeds[plan.genotype],
-            network_size(plan.genotype, plan.scale),
-            plan.folder.path,
-            tuple(plan.folder.run(seed).read() for seed in plan.config.seeds),
+    return result_of(plans)
+
+
+def result_of(plans: Sequence[TrainingPlan]) -> TrainingResult:
+    """Once all their seeds have ended."""
+    origin = plans[0].origin
+    trained = {
+        plan.genotype: TrainedGenotype.read(
+            plan.folder, plan.config.seeds, origin.search_seeds.get(plan.genotype, ())
         )
         for plan in plans
+    }
+    return TrainingResult(
+        plans[0].identity,
+        tuple(trained[genotype] for genotype in origin.search_seeds),
+        origin.diverged,
+        {name: trained[genotype] for name, genotype in origin.baselines.items()},
+        plans[0].sets.scored_groups,
     )
-    return TrainingResult(plans[0].identity, genotypes, plans[0].origin.diverged)

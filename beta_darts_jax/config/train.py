@@ -1,6 +1,7 @@
 """The settings for training a genotype from scratch, and the papers' recipes."""
 
 import dataclasses
+import math
 from typing import Any, Literal, get_args
 
 import tyro
@@ -11,12 +12,15 @@ from beta_darts_jax.config.shared import EXECUTION, SHARED_RULES, RunConfig
 from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.errors import UserError
 
-Recipe = Literal["cifar", "imagenet", "nasbench201", "mobilenet", "cnas-cifar", "cnas-imagenet"]
+Recipe = Literal[
+    "own", "cifar", "imagenet", "nasbench201", "mobilenet", "cnas-cifar", "cnas-imagenet"
+]
 Optimizer = Literal["sgd", "rmsprop"]
 Schedule = Literal["cosine", "linear", "exponential"]
 ScoredSplit = Literal["test", "valid"]
 Stem = Literal["cifar", "imagenet"]
 
+RANDOM_CELLS = 2
 STAIRCASE_EPOCHS = 350
 """The length that MobileNet's schedule is stated for. Other lengths stretch it."""
 _OFF: dict[str, Any] = {
@@ -29,6 +33,7 @@ _OFF: dict[str, Any] = {
     "squeeze_excite": False,
     "micro_batch_size": 0,
     "stem_stride": 1,
+    "skip_short_batch": False,
 }
 """At these values, a run's identity does not list them."""
 _CIFAR: dict[str, Any] = _OFF | {
@@ -69,6 +74,17 @@ RECIPES["cnas-imagenet"] = RECIPES["imagenet"] | {
     "learning_rate": 0.1,
     "drop_path": 0.2,
 }
+RECIPES["own"] = (
+    _CIFAR
+    | {"epochs": None, "batch_size": 32, "learning_rate": 0.05, "nesterov": True}
+    | {"weight_decay": 5e-4, "auxiliary_weight": 0.0, "drop_path": 0.0, "skip_short_batch": True}
+)
+_OWN_STEPS, _OWN_FEWEST_EPOCHS, _OWN_MOST_EPOCHS = 1000, 20, 300
+_OWN_NETWORKS = {
+    "nasbench201": {"channels": 16, "layers": 1},
+    "darts": {"channels": 8, "layers": 5},
+    "mobilenet": {"channels": 8},
+}
 _ON_LARGE_IMAGES = {"mobilenet": _LARGE_IMAGES}
 _RATE_PER_IMAGE = {"imagenet": 0.5 / 1024, "mobilenet": 0.016 / 256}
 
@@ -90,21 +106,25 @@ class TrainConfig(RunConfig):
     derivation: Derivation | None = None
     """Which cell of a search to take, if DARTS+PT derived one too."""
     data: str | None = None
-    """cifar10-sample, cifar10, cifar100, imagenet16-120, imagenet, tfds:NAME, or a folder with
-    train/ and test/. Unset: the search's, or else cifar10-sample."""
+    """cifar10-sample, cifar10, cifar100, imagenet16-120, imagenet, tfds:NAME, or your own folder,
+    .npz or CSV manifest. Unset: the search's, or else cifar10-sample."""
     holdout: float = 0.0
     """Keep this share of the training images out, and score on them in place of the test set."""
     score_on: ScoredSplit = "test"
     """The split to score on. Choose settings with valid, which your own data may have."""
+    baselines: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Also train the all-3×3, a ResNet-like and random cells, and say whether they were beaten."""
+    random_cells: int | None = None
+    """How many of the baselines are random. Unset: 2."""
     recipe: Recipe | None = None
-    """Unset: the space's own, but in a cell space imagenet for ImageNet and folders."""
+    """Unset: own for your own images; or else the space's, or in a cell space ImageNet's on it."""
     channels: int | None = None
-    """The first width, which scales all others. Unset: 16; for darts 36, or 48 on ImageNet."""
+    """The first width, which scales all others. Unset: the papers', or fewer in the recipe own."""
     layers: int | None = None
-    """Unset: 20 cells, 14 on ImageNet, 5 in each stage for nasbench201. Not for mobilenet."""
+    """The cells, or for nasbench201 those of each stage. Unset: as for channels."""
     image_size: int | None = None
-    """The side of the images: a multiple of 4, or for mobilenet any from 32. Unset: 224 for
-    ImageNet and folders, or else as in a search."""
+    """The side of the images: a multiple of 4, or for mobilenet any from 32. Unset: 224 in
+    ImageNet's recipes, or else as in a search."""
     stem: Stem | None = None
     """ImageNet's divides the side by 8."""
     squeeze_excite: bool | None = None
@@ -113,6 +133,8 @@ class TrainConfig(RunConfig):
     """The length of the training and of its schedules."""
     batch_size: int | None = None
     """Images in each step, or all of them if there are fewer."""
+    skip_short_batch: bool | None = None
+    """Learn nothing from an epoch's last batch if it is less than half full."""
     optimizer: Optimizer | None = None
     """RMSProp is TensorFlow's, with a decay of 0.9 and ε = 0.001."""
     learning_rate: float | None = None
@@ -160,12 +182,22 @@ class TrainConfig(RunConfig):
         self._set("architecture", str(self.architecture))
         if self.data is not None:
             self._set("data", str(self.data))
+        if self.holdout and self.score_on == "valid":
+            raise UserError(
+                f"holdout is {self.holdout} and score_on is valid, but each names the images to "
+                "score on; drop one."
+            )
+        if self.random_cells is not None and not self.baselines:
+            raise UserError(f"random_cells is {self.random_cells}; add --baselines to train them.")
 
-    def with_recipe(self, space: str, data_is_large: bool) -> "TrainConfig":
+    def with_recipe(
+        self, space: str, data_is_large: bool, data_is_own: bool = False
+    ) -> "TrainConfig":
         """With the recipe's values, but for those that depend on the network or the images."""
         check_trainable(space)
         recipes: Any = SPACES[space].recipes
-        recipe, lacking = self.recipe or recipes[data_is_large], dict(SPACES[space].lacking)
+        usual = "own" if data_is_own and not self.data_like else recipes[data_is_large]
+        recipe, lacking = self.recipe or usual, dict(SPACES[space].lacking)
         if self.image_size:
             SPACES[space].check_side(self.image_size)
         for name, fixed in lacking.items():
@@ -175,6 +207,8 @@ class TrainConfig(RunConfig):
         defaults = RECIPES[recipe] | (_ON_LARGE_IMAGES.get(recipe, {}) if data_is_large else {})
         defaults["micro_batch_size"] = SPACES[space].defaults.get("micro_batch_size", 0)
         del defaults["stem_stride"]
+        if recipe == "own":
+            defaults |= _OWN_NETWORKS[space]
         return TrainConfig(**self._given(recipe=recipe, **defaults | lacking))
 
     def with_network(self, space: str, channels: int, layers: int, depth: int) -> "TrainConfig":
@@ -201,6 +235,7 @@ class TrainConfig(RunConfig):
         batch = full["batch_size"] = min(full["batch_size"], count)
         if full["micro_batch_size"] >= batch:
             full["micro_batch_size"] = 0
+        full.setdefault("epochs", _own_epochs(count, batch))
         if "learning_rate" not in full:
             full["learning_rate"] = _RATE_PER_IMAGE[full["recipe"]] * batch
         if full["learning_rate_min"] > full["learning_rate"]:
@@ -220,13 +255,19 @@ class TrainConfig(RunConfig):
 
     def settings(self) -> dict[str, Any]:
         """What, with the genotype, the data and the seed, decides a resolved config's result."""
-        ignored = "architecture", "derivation", "data", "recipe", *EXECUTION
+        ignored: tuple[str, ...] = "architecture", "derivation", "data", "recipe", *EXECUTION
+        ignored += "baselines", "random_cells"
         return self._settings(
             ignored, _OFF | {"operations": (), "mixed_precision": False, "score_on": "test"}
         )
 
     def _given(self, **defaults: Any) -> dict[str, Any]:
         return defaults | {name: value for name, value in vars(self).items() if value is not None}
+
+
+def _own_epochs(count: int, batch: int) -> int:
+    epochs = math.ceil(_OWN_STEPS / round(count / batch))
+    return min(max(epochs, _OWN_FEWEST_EPOCHS), _OWN_MOST_EPOCHS)
 
 
 def _warmup_epochs(recipe: str, epochs: int, batch: int) -> int:
@@ -239,6 +280,8 @@ _RULES: dict[str, OneOf | Range] = SHARED_RULES | {
     "derivation": OneOf(get_args(Derivation)),
     "holdout": SHARE,
     "score_on": OneOf(get_args(ScoredSplit)),
+    "baselines": FLAG,
+    "random_cells": Range(int, 0, 20),
     "recipe": OneOf(get_args(Recipe)),
     "channels": Range(int, 1, 512),
     "layers": Range(int, 1, 60),
@@ -247,6 +290,7 @@ _RULES: dict[str, OneOf | Range] = SHARED_RULES | {
     "squeeze_excite": FLAG,
     "epochs": Range(int, 1, 10_000),
     "batch_size": Range(int, 2, 65_536),
+    "skip_short_batch": FLAG,
     "optimizer": OneOf(get_args(Optimizer)),
     "learning_rate": POSITIVE,
     "learning_rate_min": NOT_NEGATIVE,

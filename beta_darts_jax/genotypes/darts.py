@@ -1,8 +1,9 @@
 """A genotype of the DARTS space: a normal and a reduction cell."""
 
 import dataclasses
+import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from beta_darts_jax.config.spaces import SPACES
@@ -107,6 +108,28 @@ class Genotype:
     @property
     def operations(self) -> tuple[str, ...]:
         return tuple(operation for operation, _ in self.normal + self.reduce)
+
+    def all_3x3(self) -> "Genotype":
+        """Each node convolves the two states before it."""
+        return self._rewired(lambda node: (("sep_conv_3x3", node - 2), ("sep_conv_3x3", node - 1)))
+
+    def resnet_like(self) -> "Genotype":
+        """A chain of convolutions, with a skip around every two."""
+        return self._rewired(lambda node: (("skip_connect", node - 2), ("sep_conv_3x3", node - 1)))
+
+    def drawn(self, rng: random.Random) -> "Genotype":
+        """As a search derives them: a node has two different sources, and never `none`."""
+        options = [each for each in OPERATIONS if each != "none"]
+        return self._rewired(
+            lambda node: tuple((rng.choice(options), s) for s in sorted(rng.sample(range(node), 2)))
+        )
+
+    def _rewired(self, inputs_of: Callable[[int], Inputs]) -> "Genotype":
+        def cell(old: Inputs) -> tuple[Inputs, tuple[int, ...]]:
+            nodes = tuple(range(2, 2 + len(old) // 2))
+            return tuple(each for node in nodes for each in inputs_of(node)), nodes
+
+        return Genotype(*cell(self.normal), *cell(self.reduce))
 
     def graphs(self) -> tuple[Graph, ...]:
         return (

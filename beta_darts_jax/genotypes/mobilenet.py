@@ -1,8 +1,9 @@
 """A genotype of the MobileNet (ProxylessNAS) space: a chain of blocks in six stages."""
 
 import dataclasses
+import random
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from beta_darts_jax.config.checks import Range
@@ -110,6 +111,21 @@ class MobileNetGenotype:
     @property
     def operations(self) -> tuple[str, ...]:
         return tuple(operation for stage in self.stages for operation in stage)
+
+    def all_3x3(self) -> "MobileNetGenotype":
+        """MobileNetV2's block in every layer."""
+        return self._refilled(lambda _: "mb6_3x3")
+
+    def resnet_like(self) -> "MobileNetGenotype":
+        """Two small blocks in each stage, as ResNet-18 has."""
+        return self._refilled(lambda place: "mb3_3x3" if place < 2 else SKIP)
+
+    def drawn(self, rng: random.Random) -> "MobileNetGenotype":
+        return self._refilled(lambda place: rng.choice(OPERATIONS if place else list(BLOCKS)))
+
+    def _refilled(self, operation_at: Callable[[int], str]) -> "MobileNetGenotype":
+        stages = (tuple(map(operation_at, range(len(stage)))) for stage in self.stages)
+        return MobileNetGenotype(tuple(stages), self.widths)
 
     def graphs(self) -> tuple[Graph, ...]:
         """Each node is a layer's output, and is named by its width."""

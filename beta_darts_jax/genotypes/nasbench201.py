@@ -95,6 +95,28 @@ class Cell:
         """The cell's number in the official benchmark files."""
         return _benchmark_order().index(self)
 
+    @property
+    def is_connected(self) -> bool:
+        """Whether a path of edges other than `none` leads from the input to the output."""
+        reached = {0}
+        for (target, source), operation in zip(EDGES, self.operations, strict=True):
+            if source in reached and operation != "none":
+                reached.add(target)
+        return NODES[-1] in reached
+
+    def all_3x3(self) -> "Cell":
+        return Cell(("nor_conv_3x3",) * len(EDGES))
+
+    def resnet_like(self) -> "Cell":
+        """Two convolutions in a row, and a skip around both."""
+        return Cell(
+            ("nor_conv_3x3", "none", "nor_conv_3x3", "skip_connect", "none", "skip_connect")
+        )
+
+    def drawn(self, rng: random.Random) -> "Cell":
+        cell = Cell(tuple(rng.choice(OPERATIONS) for _ in EDGES))
+        return cell if cell.is_connected else self.drawn(rng)
+
     def graphs(self) -> tuple[Graph, ...]:
         pairs = zip(EDGES, self.operations, strict=True)
         edges = tuple(Edge(source, target, operation) for (target, source), operation in pairs)

@@ -3,12 +3,18 @@
 import dataclasses
 import io
 import json
+from pathlib import Path
 from typing import Any, ClassVar
+
+import numpy as np
 
 from beta_darts_jax.formats.atomic import write_atomically
 from beta_darts_jax.records.files import damage_reported, reading
 from beta_darts_jax.records.folders import SeedFolder, SeedsFolder
+from beta_darts_jax.records.predictions import Predictions
 from beta_darts_jax.records.results import Status
+
+METRICS = "top1", "top5", "balanced_accuracy", "auroc"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,24 +41,27 @@ class TrainedRun:
     top5: float | None = None
     """None with five classes or fewer."""
     loss: float | None = None
+    balanced_accuracy: float | None = None
+    """In percent."""
+    auroc: float | None = None
+    """From 0 to 1."""
+    predictions: Predictions | None = dataclasses.field(default=None, repr=False, compare=False)
     variables: dict[str, Any] | None = dataclasses.field(default=None, repr=False, compare=False)
     """Only on their way to the folder."""
 
     def outcome(self) -> dict[str, object]:
-        scores = {name: getattr(self, name) for name in ("top1", "top5", "loss")}
+        scores = {name: getattr(self, name) for name in (*METRICS, "loss")}
         return {"seed": self.seed, "status": str(self.status), "epochs": len(self.history)} | scores
 
 
 class TrainedFolder(SeedFolder):
-    """A finished run also has `model.npz`."""
+    """A finished run also has `model.npz` and `predictions.npz`."""
 
     def write(self, result: TrainedRun) -> None:
         if result.variables:
-            import numpy as np
-
-            file = io.BytesIO()
-            np.savez(file, **result.variables)
-            write_atomically(self.path / "model.npz", file.getvalue())
+            _save(self.path / "model.npz", result.variables)
+        if found := result.predictions:
+            _save(self.path / "predictions.npz", vars(found) | {"confusion": found.confusion()})
         super().write(result)
 
     def read(self) -> TrainedRun:
@@ -60,16 +69,34 @@ class TrainedFolder(SeedFolder):
         history = self.history(TrainingEpoch)
         with reading(self.path / "result.json") as text:
             outcome = json.loads(text)
-            status, scores = outcome["status"], (outcome[n] for n in ("top1", "top5", "loss"))
-            return TrainedRun(outcome["seed"], Status[status.upper()], history, *scores)
+            start = outcome["seed"], Status[outcome["status"].upper()], history
+            scores = {name: outcome.get(name) for name in (*METRICS, "loss")}
+        has_predictions = scores["balanced_accuracy"] is not None
+        return TrainedRun(
+            *start, **scores, predictions=self._predictions() if has_predictions else None
+        )
 
     def variables(self) -> dict[str, Any]:
-        import numpy as np
+        return _load(self.path / "model.npz")
 
-        with damage_reported(path := self.path / "model.npz"), path.open("rb") as file:
-            return dict(np.load(file, allow_pickle=False))
+    def _predictions(self) -> Predictions:
+        with damage_reported(path := self.path / "predictions.npz"):
+            saved = _load(path)
+            each = saved["labels"], saved["predicted"], saved.get("logits")
+            return Predictions(int(saved["classes"]), *each)
 
 
 class TrainingFolder(SeedsFolder[TrainedFolder]):
     kind: ClassVar[str] = "training"
     seed_folder = TrainedFolder
+
+
+def _save(path: Path, arrays: dict[str, Any]) -> None:
+    file = io.BytesIO()
+    np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
+    write_atomically(path, file.getvalue())
+
+
+def _load(path: Path) -> dict[str, Any]:
+    with damage_reported(path), path.open("rb") as file:
+        return dict(np.load(file, allow_pickle=False))

@@ -114,6 +114,11 @@ class Comparison:
         return {label: each for label, each in self.variants.items() if each.has_alpha}
 
     @property
+    def caveat(self) -> str | None:
+        """What the figures and verdicts are about, if any search was on own data."""
+        return next(filter(None, (each.search.caveat for each in self.variants.values())), None)
+
+    @property
     def metric_name(self) -> str:
         return column_title(self.metric, " ")
 
@@ -201,7 +206,8 @@ class Comparison:
             for label, variant in self.variants.items()
         ]
         metric = self.metric if self.table else None
-        return {"variants": variants, "metric": metric, "folder": str(self.folder)}
+        context = {"metric": metric, "caveat": self.caveat, "folder": str(self.folder)}
+        return {"variants": variants, **context}
 
     def __str__(self) -> str:
         from beta_darts_jax.reports.tables import summary

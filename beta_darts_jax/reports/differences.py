@@ -9,6 +9,13 @@ MIN_SEEDS = 3
 TOO_FEW = "too few seeds to tell"
 
 
+def student_reach(variance: float, freedom: float) -> float:
+    """Half of the 95% interval of an estimate with this variance and these degrees of freedom."""
+    from scipy.special import stdtrit  # Not at the top, where every search would wait for it.
+
+    return float(stdtrit(freedom, 0.975)) * math.sqrt(variance)
+
+
 @dataclasses.dataclass(frozen=True)
 class Difference:
     """The mean of the seeds' differences, with Student's 95% confidence interval."""
@@ -33,9 +40,7 @@ class Difference:
         if len(set(values)) == 1:
             verdict = TOO_FEW if count < MIN_SEEDS else f"the same on all {count} seeds"
             return cls(count, mean, None, None, verdict)
-        from scipy.special import stdtrit  # Not at the top, where every search would wait for it.
-
-        reach = float(stdtrit(count - 1, 0.975)) * statistics.stdev(values) / math.sqrt(count)
+        reach = student_reach(statistics.variance(values) / count, count - 1)
         is_clear = count >= MIN_SEEDS and abs(mean) > reach
         verdict = TOO_FEW if not is_clear else "better" if mean > 0 else "worse"
         return cls(count, mean, mean - reach, mean + reach, verdict)

@@ -24,6 +24,7 @@ from beta_darts_jax.reports.drawing import drawable, render, styled
 from beta_darts_jax.reports.sheets import show
 from beta_darts_jax.reports.tables import remarks, tables
 from beta_darts_jax.reports.tensorboard import write_scalars
+from beta_darts_jax.reports.training_tables import training_sheets
 
 _MOST_CELLS = 6  # Drawn for each method; the tables list all.
 
@@ -95,7 +96,8 @@ def report(
         for number, variant in enumerate(comparison.variants.values(), 1)
         if any(map(has_stages, variant.search.runs))
     }
-    for name, sheet in sheets.items():
+    trainings = training_sheets(comparison)
+    for name, sheet in (sheets := sheets | trainings).items():
         for suffix, text in {"md": sheet.markdown, "csv": sheet.csv, "tex": sheet.latex}.items():
             write(f"tables/{name}.{suffix}", text())
 
@@ -103,6 +105,8 @@ def report(
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
     context = {
         "remarks": remarks(comparison),
+        "trainings": list(trainings),
+        "is_own": bool(comparison.caveat),
         "kind": comparison.kind,
         "benchmark": comparison.table,
         "has_alpha": bool(comparison.with_alpha),

@@ -1,6 +1,7 @@
 """Results beside their benchmark figures or their sizes, as text and as JSON values."""
 
 import dataclasses
+import functools
 import os
 import shlex
 from collections.abc import Mapping
@@ -9,8 +10,10 @@ from typing import Any
 
 from beta_darts_jax.benchmarks.benchmark import COLUMNS, DATA_SETS, Accuracies, Benchmark, Entry
 from beta_darts_jax.benchmarks.spaces import cell_named, load_table
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.spaces import Architecture, genotype_class, parse_genotype
+from beta_darts_jax.records.folders import SearchFolder
 from beta_darts_jax.records.results import RunResult, Status
 from beta_darts_jax.reports.cells import cell_of, has_alpha, has_collapsed, has_own_operation
 from beta_darts_jax.reports.sheets import Sheet, Spread
@@ -45,7 +48,9 @@ class LookupResult(Entry):
 
     def __str__(self) -> str:
         rows = {"this cell": self}
-        figures = "\n" + _accuracy_table(self.table, rows) if self.in_benchmark else NOT_IN_TABLE
+        figures = (
+            "\n" + _accuracy_sheet(self.table, rows).text() if self.in_benchmark else NOT_IN_TABLE
+        )
         lines = self.genotype, self.table.describe(self), figures, self.table.hint
         return "\n".join(filter(None, lines))
 
@@ -131,8 +136,36 @@ class SearchResult:
         entries = {seed: entry for seed, entry in found.items() if entry.in_benchmark}
         return cls(folder, data, runs, entries, table.baselines(), table)
 
+    @functools.cached_property
+    def own_data(self) -> str | None:
+        """The name of the searched images, if they are the user's own."""
+        from beta_darts_jax.data.sources import is_own  # It imports Pillow.
+
+        names = (run.identity().data["name"] for run in SearchFolder(self.folder).runs()[:1])
+        return next(filter(is_own, names), None)
+
+    @property
+    def caveat(self) -> str | None:
+        """After a search on own data, what its figures are about."""
+        if not (self.own_data and self.runs):
+            return None
+        kind = genotype_class(self.runs[0].space)
+        figures = f"The sizes are those of the papers' networks for {about(kind, None)}"
+        if self.table:
+            figures = f"{self.table.name}'s figures are about {about(kind, self.table)}"
+        text = f"{figures}, and say nothing of {self.own_data}."
+        if SPACES[self.runs[0].space].recipes:
+            command = f"beta-darts train {shlex.quote(str(self.folder))} --baselines --seeds 0 1 2"
+            text += f"\n`{command}` tells whether the search helped there."
+        return text
+
     def to_json(self) -> dict[str, object]:
-        context = {"baselines": self.baselines, "data": self.data, "folder": str(self.folder)}
+        context: dict[str, object] = {
+            "baselines": self.baselines,
+            "data": self.data,
+            "folder": str(self.folder),
+        }
+        context["caveat"] = self.caveat
         return {"runs": [run.outcome() | self._measured(run) for run in self.runs], **context}
 
     def __str__(self) -> str:
@@ -148,13 +181,19 @@ class SearchResult:
             rows = {f"seed {seed}": entry for seed, entry in self.entries.items()}
             # A mean over only the cells that the table holds would be biased.
             is_whole = 1 < len(rows) == len(found)
-            figures = _accuracy_table(self.table, rows, mean if is_whole else None) if rows else ""
-            parts.append("\n".join(filter(None, (figures, self.table.hint))))
+            sheet = _accuracy_sheet(self.table, rows, mean if is_whole else None)
+            figures = self._labelled(sheet) if rows else ""
+            parts += ["\n".join(filter(None, (figures, self.table.hint))), self.caveat or ""]
         elif found:
-            parts += [_size_table(found, mean), training_hint(self.folder)]
+            sizes = self._labelled(_size_sheet(found, mean))
+            parts += [sizes, self.caveat or training_hint(self.folder)]
         return "\n\n".join(
             [*filter(None, parts), f"History, figures and checkpoints: {self.folder}"]
         )
+
+    def _labelled(self, sheet: Sheet) -> str:
+        kind = genotype_class(self.runs[0].space)
+        return (not_about_own(sheet, kind, self.table) if self.own_data else sheet).text()
 
     def _measured(self, run: RunResult) -> dict[str, object]:
         unknown = Entry("", False, dict.fromkeys(COLUMNS), dict.fromkeys(COLUMNS))
@@ -195,6 +234,19 @@ def training_hint(folder: Path) -> str:
     return f"This space has no benchmark; `{command}` gives the accuracies of a search's cells."
 
 
+def about(kind: type[Architecture], table: Benchmark | None) -> str:
+    """The data sets that a benchmark's accuracies, or else a space's sizes, are about."""
+    names = [DATA_SETS[c.split("_")[0]] for c in table.measured] if table else kind.scales
+    *others, last = dict.fromkeys(name.split()[0] for name in names)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def not_about_own(sheet: Sheet, kind: type[Architecture], table: Benchmark | None) -> Sheet:
+    """In the title, which stays with a table that is copied elsewhere."""
+    label = f"figures for {about(kind, table)}, not for your data"
+    return dataclasses.replace(sheet, title=f"{sheet.title} ({label})")
+
+
 def column_title(column: str, separator: str = "\n") -> str:
     data_set, split = column.split("_")
     return DATA_SETS[data_set] + separator + split
@@ -219,17 +271,17 @@ def baseline_note(table: Benchmark) -> str:
     return note if any(table.baselines()["median"].values()) else ""
 
 
-def _size_table(cells: dict[str, Architecture], mean_label: str) -> str:
+def _size_sheet(cells: dict[str, Architecture], mean_label: str) -> Sheet:
     kind = type(next(iter(cells.values())))
     rows: list[list[Any]] = [[name, *millions(cell).values()] for name, cell in cells.items()]
     if len(cells) > 1 and any(means := mean_sizes(kind, list(cells.values()))):
         rows.append([mean_label, *means])
-    return Sheet(SIZE_TITLE, ["", *size_columns(kind).values()], rows, describe_scales(kind)).text()
+    return Sheet(SIZE_TITLE, ["", *size_columns(kind).values()], rows, describe_scales(kind))
 
 
-def _accuracy_table(
+def _accuracy_sheet(
     table: Benchmark, entries: Mapping[str, Entry], mean_label: str | None = None
-) -> str:
+) -> Sheet:
     known = [entry.benchmark for entry in entries.values()]
     columns = [c for c in COLUMNS if any(row[c] is not None for row in known)]
     rows: list[list[Any]] = []
@@ -240,4 +292,4 @@ def _accuracy_table(
     if mean_label:
         rows.append([mean_label, *(Spread.of([row[c] for row in known]) for c in columns)])
     header, references = ["", *map(column_title, columns)], baseline_rows(table, columns)
-    return Sheet(accuracy_title(table), header, rows, baseline_note(table), references).text()
+    return Sheet(accuracy_title(table), header, rows, baseline_note(table), references)

@@ -7,7 +7,7 @@ import re
 import statistics
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from rich import box
 from rich.console import Console
@@ -23,6 +23,7 @@ class Spread:
 
     mean: float
     std: float | None
+    digits: ClassVar[int] = 2
 
     @classmethod
     def of(cls, values: Sequence[float | None]) -> "Spread | None":
@@ -33,7 +34,14 @@ class Spread:
         return cls(statistics.fmean(known), statistics.stdev(known) if len(known) > 1 else None)
 
     def __str__(self) -> str:
-        return f"{self.mean:.2f}" + ("" if self.std is None else f" ± {self.std:.2f}")
+        known = (value for value in (self.mean, self.std) if value is not None)
+        return " ± ".join(f"{value:.{self.digits}f}" for value in known)
+
+
+class FineSpread(Spread):
+    """Of a value from 0 to 1."""
+
+    digits = 3
 
 
 @dataclasses.dataclass(frozen=True)

@@ -24,6 +24,7 @@ from beta_darts_jax.reports.results import (
     baseline_note,
     baseline_rows,
     column_title,
+    not_about_own,
     training_hint,
 )
 from beta_darts_jax.reports.sheets import Sheet, Spread
@@ -40,12 +41,13 @@ _CRITERIA = (1, 2, 3)
 
 def tables(comparison: Comparison) -> dict[str, Sheet]:
     makers = *[criteria] * bool(comparison.with_alpha), runs, settings
-    return _main_tables(comparison) | {make.__name__: make(comparison) for make in makers}
+    others = {make.__name__: make(comparison) for make in makers}
+    return _labelled(comparison, _main_tables(comparison) | others)
 
 
 def summary(comparison: Comparison) -> str:
     """The main tables as text."""
-    sheets = _main_tables(comparison).values()
+    sheets = _labelled(comparison, _main_tables(comparison)).values()
     folder = shlex.quote(str(comparison.folder))
     return "\n\n".join(
         [
@@ -58,6 +60,14 @@ def summary(comparison: Comparison) -> str:
             f"`beta-darts report {folder}` adds the figures, and writes the tables for a paper.",
         ]
     )
+
+
+def _labelled(comparison: Comparison, sheets: dict[str, Sheet]) -> dict[str, Sheet]:
+    if not comparison.caveat:
+        return sheets
+    measured = (name for name in sheets if name not in ("outcomes", "settings"))
+    about = comparison.kind, comparison.table
+    return sheets | {name: not_about_own(sheets[name], *about) for name in measured}
 
 
 def _main_tables(comparison: Comparison) -> dict[str, Sheet]:
@@ -80,9 +90,12 @@ def remarks(comparison: Comparison) -> list[str]:
         by_runs[search.folder, str([run.projection for run in search.runs])].append(variant.label)
         found += (f"{variant.label}: {each}" for each in _cell_remarks(comparison, variant))
     searches = [variant.search for variant in variants if variant.found]
-    if not (table := comparison.table):
+    table, caveat = comparison.table, comparison.caveat
+    if caveat:
+        found += caveat.splitlines()
+    elif not table:
         found += [training_hint(search.folder) for search in searches[:1]]
-    elif table.hint and comparison.metric not in table.moments:
+    if table and table.hint and comparison.metric not in table.moments:
         found += table.hint.splitlines()
     same = (labels for labels in by_runs.values() if len(labels) > 1)
     return found + [f"These are the same runs: {'; '.join(labels)}." for labels in same]

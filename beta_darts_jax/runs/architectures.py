@@ -6,26 +6,43 @@ import re
 from pathlib import Path
 
 from beta_darts_jax.config.functions import name_of
-from beta_darts_jax.config.shared import SAMPLE
-from beta_darts_jax.config.train import TrainConfig, check_trainable
+from beta_darts_jax.config.train import RANDOM_CELLS, TrainConfig, check_trainable
 from beta_darts_jax.errors import UserError
+from beta_darts_jax.genotypes.baselines import baselines_for
 from beta_darts_jax.genotypes.spaces import Architecture, parse_genotype
 from beta_darts_jax.records.folders import RunFolder, SearchFolder
 from beta_darts_jax.records.results import RunResult, Status
+from beta_darts_jax.runs.searched_data import SearchedData
 
 
 @dataclasses.dataclass(frozen=True)
 class Architectures:
     search_seeds: dict[Architecture, tuple[int, ...]]
     """The seeds that found each genotype; none for one that was given."""
-    data: str = SAMPLE
-    data_dir: Path | None = None
     search: Path | None = None
+    searched: SearchedData | None = None
     diverged: tuple[int, ...] = ()
     """The search's seeds that found none."""
+    baselines: dict[str, Architecture] = dataclasses.field(default_factory=dict)
+
+    @property
+    def folder_prefixes(self) -> dict[Architecture, str]:
+        """For each genotype to train. A baseline that was also found is trained once."""
+        others = {each: f"baseline-{name}" for name, each in self.baselines.items()}
+        found = dict.fromkeys(self.search_seeds, "train")
+        return found | {each: name for each, name in others.items() if each not in found}
 
     @classmethod
     def of(cls, config: TrainConfig) -> "Architectures":
+        named = cls._named(config)
+        if not config.baselines:
+            return named
+        count = RANDOM_CELLS if config.random_cells is None else config.random_cells
+        baselines = baselines_for(next(iter(named.search_seeds)), count)
+        return dataclasses.replace(named, baselines=baselines)
+
+    @classmethod
+    def _named(cls, config: TrainConfig) -> "Architectures":
         own = [name_of(each) for each in config.operations]
         # Unlike `Path`, these take any text.
         is_folder = os.path.isdir(text := os.path.expanduser(config.architecture))  # noqa: PTH111, PTH112
@@ -43,12 +60,10 @@ class Architectures:
             found.setdefault(genotype, []).append(run.seed)
         if not found:
             raise UserError(f"Every run in {text} diverged, so there is no cell to train.")
-        searched = folders[0].manifest()["starts"][-1]["config"]
         return cls(
             {genotype: tuple(seeds) for genotype, seeds in found.items()},
-            searched["data"],
-            searched["data_dir"] and Path(searched["data_dir"]),
             Path(text),
+            SearchedData.of(folders[0]),
             tuple(run.seed for run in runs if not run.genotype),
         )
 

@@ -5,13 +5,12 @@ import hashlib
 from typing import Any
 
 from beta_darts_jax.config.functions import name_of
-from beta_darts_jax.config.shared import is_imagenet
+from beta_darts_jax.config.shared import SAMPLE, is_imagenet
 from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.config.train import TrainConfig
-from beta_darts_jax.data.sources import must_stream
+from beta_darts_jax.data.sources import is_own
 from beta_darts_jax.data.training_sets import TrainingSets
 from beta_darts_jax.errors import UserError
-from beta_darts_jax.genotypes.sizes import Scale
 from beta_darts_jax.genotypes.spaces import Architecture
 from beta_darts_jax.records.folders import Identity
 from beta_darts_jax.records.trainings import TrainingFolder
@@ -37,24 +36,25 @@ class TrainingPlan:
     def all_of(cls, config: TrainConfig) -> list["TrainingPlan"]:
         """Raises for every mistake that can be known beforehand, and writes nothing."""
         origin = Architectures.of(config)
-        data = config.data or origin.data
-        data_dir = config.data_dir or (origin.data_dir if data == origin.data else None)
-        first = next(iter(origin.search_seeds))
-        config = dataclasses.replace(config, data=data, data_dir=data_dir)
-        config = config.with_recipe(first.space, must_stream(data) or is_imagenet(data))
+        first, searched = next(iter(origin.search_seeds)), origin.searched
+        config = searched.handed_to(config) if searched else config
+        config = dataclasses.replace(config, data=(data := config.data or SAMPLE))
+        config = config.with_recipe(first.space, is_imagenet(data), is_own(data))
         scale = next(each for each in first.scales.values() if each.stem == config.stem)
         config = config.with_network(
             first.space, scale.channels, scale.layers, len(first.operations)
         )
 
         sets = TrainingSets.of(config, SPACES[first.space])
+        if searched:
+            searched.check_unseen(config, sets)
         # Only the sets that are known to be photos are mirrored.
         config = config.with_images(
             first.space, sets.shape[0], len(sets.train), sets.preprocessing.flip
         )
         if config.auto_augment:
             sets = sets.with_auto_augment()
-        return [cls._of(config, genotype, origin, sets) for genotype in origin.search_seeds]
+        return [cls._of(config, genotype, origin, sets) for genotype in origin.folder_prefixes]
 
     @classmethod
     def _of(
@@ -64,22 +64,14 @@ class TrainingPlan:
         config = with_probed_operations(config, genotype, used)
         settings = {"space": genotype.space, "genotype": str(genotype)} | config.settings()
         identity = Identity(settings, _data_record(sets))
-        name = f"train-{identity.digest()}"
-        if origin.search:
-            path = (config.out or origin.search) / name
-        else:
-            path = config.out or DEFAULT_ROOT / name
+        name = f"{origin.folder_prefixes[genotype]}-{identity.digest()}"
+        path = (config.out or origin.search or DEFAULT_ROOT) / name
+        if config.out and not origin.search and genotype in origin.search_seeds:
+            path = config.out
         if config.out and config.out.is_file():
             raise UserError(f"{config.out} is a file; give a folder as --out.")
         TrainingFolder(path).check(identity)
         return cls(config, genotype, origin, sets, identity, TrainingFolder(path))
-
-    @property
-    def scale(self) -> Scale:
-        channels, layers, stem = map(self.identity.settings.get, ("channels", "layers", "stem"))
-        sizes: Any = channels, layers, self.sets.train.classes, *self.sets.shape[::2], stem
-        parts: Any = bool(self.config.squeeze_excite), self.config.stem_stride
-        return Scale(*sizes, *parts)
 
     def to_train(self) -> list[int]:
         return [seed for seed in self.config.seeds if not self.folder.run(seed).has_result]

@@ -14,6 +14,7 @@ from beta_darts_jax.config.train import Optimizer, Schedule, TrainConfig
 from beta_darts_jax.data.batches import crop_and_flip, key_for, normalize, reshuffled, slice_batch
 from beta_darts_jax.data.distortions import cut_out, jitter_colors
 from beta_darts_jax.data.image_set import Preprocessing
+from beta_darts_jax.records.predictions import MOST_LOGITS, Predictions
 from beta_darts_jax.records.results import Status, has_blown_up
 from beta_darts_jax.records.trainings import TrainedRun, TrainingEpoch
 from beta_darts_jax.spaces.network import Drops, Network
@@ -45,11 +46,31 @@ class Numbers(NamedTuple):
     dropout: Any = 0.0
     weight_averaging: Any = 0.0
     learning_rate_min: Any = 0.0
+    skip_short_batch: Any = 0.0
 
     @classmethod
     def of(cls, config: TrainConfig, seed: int) -> "Numbers":
         values = (np.asarray(getattr(config, name), float) for name in cls._fields[1:])
         return cls(np.uint32(seed), *values)
+
+
+class Answers(NamedTuple):
+    """The arrays of `Predictions`, with a row for every scored image."""
+
+    labels: jax.Array
+    predicted: jax.Array
+    logits: jax.Array | None
+
+    @classmethod
+    def zeros(cls, count: int, classes: int) -> "Answers":
+        logits = jnp.zeros((count, classes)) if count * classes <= MOST_LOGITS else None
+        return cls(jnp.zeros(count, int), jnp.zeros(count, int), logits)
+
+    def with_batch(self, first: jax.Array, labels: jax.Array, logits: jax.Array) -> "Answers":
+        """Padding lies past the last row, and is dropped."""
+        rows = first + jnp.arange(len(labels))
+        new = Answers(labels, logits.argmax(1), None if self.logits is None else logits)
+        return jax.tree.map(lambda x, y: x.at[rows].set(y.astype(x.dtype), mode="drop"), self, new)
 
 
 class ProgramState(NamedTuple):
@@ -60,6 +81,7 @@ class ProgramState(NamedTuple):
     """The numbers of `TrainingEpoch`, with an entry for every epoch."""
     scores: Scores
     """Sums over the scored images so far."""
+    answers: Answers
     average: dict[str, Any] | None
     """Of the weights and running statistics, if one is kept."""
 
@@ -110,6 +132,7 @@ class TrainingProgram:
             jnp.arange(1 if self.is_streamed else self.counts[0]),
             {name: jnp.zeros(self.epochs) for name in names},
             Scores.zeros(),
+            Answers.zeros(self.counts[1], self.network.classes),
             training.variables if self.averages else None,
         )
 
@@ -138,7 +161,9 @@ class TrainingProgram:
         loss, top1, top5 = (total.item() / self.counts[1] for total in state.scores)
         variables = flatten_dict(state.variables, sep="/")
         top5_percent = 100 * top5 if self.network.classes > 5 else None
-        return TrainedRun(seed, status, history, 100 * top1, top5_percent, loss, variables)
+        found = Predictions(self.network.classes, *jax.device_get(state.answers))
+        metrics = 100 * top1, top5_percent, loss, found.balanced_accuracy(), found.auroc()
+        return TrainedRun(seed, status, history, *metrics, found, variables)
 
     @property
     def _steps_per_epoch(self) -> int:
@@ -173,6 +198,9 @@ class TrainingProgram:
             numbers.auxiliary_weight,
             numbers.label_smoothing,
         )
+        if 0 < self.counts[0] % self.batch_size < min(self.counts[0], self.batch_size / 2):
+            skips = (numbers.skip_short_batch > 0) & (position == self._steps_per_epoch - 1)
+            training = optax.tree.where(skips, state.training, training)
         average = state.average and averaged(
             state.average, training.variables, numbers.weight_averaging, index
         )
@@ -186,7 +214,8 @@ class TrainingProgram:
         metrics["learning_rate"] = state.metrics["learning_rate"].at[epoch].set(rate)
         blown_up = has_blown_up(metrics["train_loss"][epoch], self.network.classes)
         is_sound = jnp.isfinite(scores.cross_entropy + norm) & ~blown_up
-        return ProgramState(training, order, metrics, state.scores, average), is_sound
+        state = state._replace(training=training, order=order, metrics=metrics, average=average)
+        return state, is_sound
 
     def _augment(self, key: jax.Array, batch: Batch) -> Batch:
         crop_key, color_key, cutout_key = jax.random.split(key, 3)
@@ -206,4 +235,5 @@ class TrainingProgram:
         images, labels = data
         logits = infer(self.network, state.variables, normalize(images, self.preprocessing))
         scores = optax.tree.add(state.scores, score(logits, labels))
-        return state._replace(scores=scores), jnp.isfinite(scores.cross_entropy)
+        answers = state.answers.with_batch(position * self.batch_size, labels, logits)
+        return state._replace(scores=scores, answers=answers), jnp.isfinite(scores.cross_entropy)
