@@ -14,7 +14,7 @@ import numpy as np
 from beta_darts_jax.data.array_values import as_pixels, as_texts, check_shape
 from beta_darts_jax.data.cache import private_folder
 from beta_darts_jax.data.decoding import Example
-from beta_darts_jax.data.image_set import MAX_BYTES
+from beta_darts_jax.data.image_set import MAX_BYTES, ImageSet
 from beta_darts_jax.data.listing import (
     TRAIN,
     Listing,
@@ -82,6 +82,14 @@ def as_source(value: Any) -> str:
         f"data is a {type(value).__name__}; give a name, a path, (images, labels), or a mapping "
         "with keys such as train_images and train_labels."
     )
+
+
+def list_sets(train: ImageSet, test: ImageSet) -> Listing:
+    arrays = dict(
+        x_train=train.images, y_train=train.labels, x_test=test.images, y_test=test.labels
+    )
+    keys = _find_keys(train.name, {key: array.shape for key, array in arrays.items()})
+    return _list_arrays(train.name, arrays, keys, train.fingerprint + test.fingerprint)
 
 
 def _store(given: Mapping[str, Any]) -> str:

@@ -44,8 +44,11 @@ class OwnData:
         data_like: str | None = None,
         test_share: float | None = None,
     ) -> "OwnData":
-        listing, like = _list(source, data_dir), OFFICIAL.get(data_like or "")
-        splits = listing.splits.copy()
+        return cls.of(_list(source, data_dir), data_like, test_share)
+
+    @classmethod
+    def of(cls, listing: Listing, data_like: str | None, test_share: float | None) -> "OwnData":
+        splits, like = listing.splits.copy(), OFFICIAL.get(data_like or "")
         if TEST not in splits:
             splits[splits == VALID] = TEST
         if test_share is not None and (like or TEST in splits):
@@ -57,7 +60,6 @@ class OwnData:
         share = DEFAULT_TEST_SHARE if test_share is None else test_share
         if share and not like and TEST not in splits:
             splits[own.divide(own.indices(TRAIN), share, "the test set")[1]] = TEST
-        own._note_duplicates()
         return own
 
     @property
@@ -142,15 +144,15 @@ class OwnData:
             for each, part in zip(images, parts, strict=True)
         ]
 
-    def _note_duplicates(self) -> None:
+    def note_duplicates(self) -> None:
         troubles = {
-            "are in more than one of its splits, which flatters its scores": self.leaked,
-            "have conflicting labels": self.contested,
+            "in another split, which distorts its scores": self.leaked,
+            "with another label": self.contested,
         }
         for trouble, marked in troubles.items():
             if marked.any():
                 note(
-                    f"{marked.sum():,} images of {self.name} have identical copies that {trouble}; "
+                    f"{marked.sum():,} images of {self.name} have an identical copy {trouble}; "
                     "`beta-darts data` names them."
                 )
 

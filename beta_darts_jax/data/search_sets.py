@@ -70,6 +70,7 @@ class SearchSet:
 
     @classmethod
     def _of_own(cls, own: OwnData, shape: tuple[int, ...], weight_share: float) -> "SearchSet":
+        own.note_duplicates()
         indices, boundary = own.indices(TRAIN), None
         if own.like:
             _note_sorted(own.name, own.listing.labels[indices], weight_share)

@@ -3,12 +3,14 @@
 import re
 from importlib import resources
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 from PIL import Image
 
 from beta_darts_jax.config.shared import IMAGENET, SAMPLE, is_imagenet
 from beta_darts_jax.config.spaces import DEFAULT_SPACE
+from beta_darts_jax.data.arrays import list_sets
 from beta_darts_jax.data.image_set import ImageSet, Split, check_split
 from beta_darts_jax.data.listing import TRAIN
 from beta_darts_jax.data.official import CIFAR10, OFFICIAL, read_official
@@ -19,7 +21,7 @@ from beta_darts_jax.errors import UserError
 def is_own(source: str) -> bool:
     """Whether `source` is a path or an unofficial TFDS set. A set's name wins over a path."""
     if source.startswith("tfds:"):
-        return re.split("[/:]", source)[1] not in OFFICIAL and not is_imagenet(source)
+        return _set_name(source) not in OFFICIAL and not is_imagenet(source)
     return source not in (SAMPLE, IMAGENET, *OFFICIAL)
 
 
@@ -64,6 +66,23 @@ def load_images(
     raise UserError(
         f"{IMAGENET} is streamed and never loaded whole; give it to `search` or `train`."
     )
+
+
+def open_whole(
+    source: str, data_dir: Path | None, data_like: str | None, test_share: float | None
+) -> OwnData:
+    """All splits of any source but ImageNet, with every image checked."""
+    if is_own(source):
+        return OwnData.open(source, data_dir, data_like, test_share)
+    refuse_own_settings(source, data_like, test_share)
+    if is_imagenet(source):
+        raise UserError(f"{source} is too large to summarise; give a folder with a part of it.")
+    listing = list_sets(*(load_images(source, data_dir, split=s) for s in get_args(Split)))
+    return OwnData.of(listing, CIFAR10.name if source == SAMPLE else _set_name(source), None)
+
+
+def _set_name(source: str) -> str:
+    return re.split("[/:]", source.removeprefix("tfds:"))[0]
 
 
 def _read_sample(split: Split) -> ImageSet:

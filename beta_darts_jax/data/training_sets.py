@@ -58,6 +58,7 @@ class TrainingSets:
     def _of_own(
         cls, own: OwnData, parts: Parts, shape: tuple[int, ...], resized_crop: bool
     ) -> "TrainingSets":
+        own.note_duplicates()
         groups = None if own.listing.groups is None else own.units[parts[1]]
         sets: tuple[ImageSet, ...] = ()
         if own.fits_memory(shape) and not resized_crop:
