@@ -5,8 +5,11 @@ import sys
 import jax
 import pytest
 
+from beta_darts_jax.layers import backend
+from beta_darts_jax.runs import driver, loop
 from beta_darts_jax.runs.driver import Driver
 from beta_darts_jax.runs.environment import make_room_for_code
+from beta_darts_jax.spaces import passes
 
 # Several tests ask for equal bits, and several start a second process on the same device.
 os.environ.setdefault("XLA_FLAGS", "--xla_gpu_deterministic_ops=true")
@@ -45,6 +48,18 @@ def float64():
 def on_cpu():
     with jax.default_device(jax.devices("cpu")[0]):
         yield
+
+
+@pytest.fixture
+def as_on_an_accelerator(monkeypatch):
+    """The driver puts runs side by side."""
+    for module in (driver, backend):
+        monkeypatch.setattr(module, "runs_take_turns", lambda: False)
+    # Fresh caches, so that no trace passes between this test and the others.
+    monkeypatch.setattr(passes, "_passes", passes._passes.__wrapped__)
+    unjitted = loop.advance.__wrapped__
+    retraced = jax.jit(lambda *given: unjitted(*given), static_argnums=(0, 1), donate_argnums=2)
+    monkeypatch.setattr(driver, "advance", retraced)
 
 
 @pytest.fixture(params=["plain", "tuned"])

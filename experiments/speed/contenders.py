@@ -60,7 +60,7 @@ def search_command(
     from beta_darts_jax.runs.searching import search_driver, search_program, search_run
 
     workload = WORKLOADS[space]
-    usual = {"method": "beta-darts++", "epochs": 1000, "frozen_share": 0}
+    usual = {"method": "beta-darts++", "epochs": 1000, "frozen_share": 0, "devices": 1}
     usual |= {"batch_size": workload.batch_size, "image_size": workload.image_size}
     with tempfile.TemporaryDirectory() as unused:
         config = SearchConfig(
@@ -84,7 +84,7 @@ def train_command(size: Size, **settings: Any) -> Stepper:
     from beta_darts_jax.runs.training import training_driver, training_run
     from beta_darts_jax.runs.training_plan import TrainingPlan
 
-    settings |= {"architecture": ARCHITECTURE, "batch_size": TRAINING_BATCH}
+    settings |= {"architecture": ARCHITECTURE, "batch_size": TRAINING_BATCH, "devices": 1}
     with tempfile.TemporaryDirectory() as unused:
         (plan,) = TrainingPlan.all_of(TrainConfig(**vars(size), **settings, out=Path(unused)))
         with training_driver(plan) as driver:

@@ -13,9 +13,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Container, Mapping
-from typing import Self
+from typing import Any, Self
+
+import psutil
 
 BLOCK_SECONDS, WARM_UP_SECONDS = 5.0, 1.0
+_TURN_SECONDS = BLOCK_SECONDS + 4 * WARM_UP_SECONDS
 
 Stepper = Callable[[int], None]
 """Takes that many steps and waits for them."""
@@ -45,20 +48,28 @@ def race(
     rounds: int,
     cold: Container[object] = (),
     fewest_steps: Mapping[object, int] | None = None,
+    seconds: float | None = None,
 ) -> dict[object, Result]:
     """The programs take turns, and only the one whose turn it is holds working memory.
 
     Those named in `cold` start with an empty cache. `fewest_steps` lengthens the blocks of those
-    whose steps differ in cost.
+    whose steps differ in cost. A program that starts too slowly for all to end within `seconds` is
+    left out.
     """
+    deadline = seconds and time.monotonic() + seconds - rounds * len(builds) * _TURN_SECONDS
     with contextlib.ExitStack() as stack:
         contenders, first_steps = {}, {}
         for name, build in builds.items():
             home = stack.enter_context(tempfile.TemporaryDirectory()) if name in cold else ""
-            contenders[name] = contender = stack.enter_context(Contender(build, home))
-            first_steps[name] = contender.ready_seconds + contender.seconds_per_step(1)
-            if contender.peak_memory()[0] != "CPU":
-                contender.seconds_per_step(2)  # Records CUDA graphs.
+            try:
+                contender = stack.enter_context(Contender(build, home, deadline))
+                first_steps[name] = contender.ready_seconds + contender.seconds_per_step(1)
+                if contender.peak_memory()[0] != "CPU":
+                    contender.seconds_per_step(2)  # Records CUDA graphs.
+            except TimeoutError:
+                print(f"\n{name} did not start in time, and is left out.", flush=True)
+                continue
+            contender.deadline, contenders[name] = None, contender
             contender.release_memory()
         fewest = dict.fromkeys(builds, 1) | dict(fewest_steps or {})
         turns = [
@@ -84,10 +95,11 @@ def _turn(contender: "Contender", fewest_steps: int) -> float:
 class Contender(contextlib.AbstractContextManager):
     """Starts `build()` in a new process; `ready_seconds` includes its imports."""
 
-    def __init__(self, build: Build, home: str = "") -> None:
-        began = time.perf_counter()
+    def __init__(self, build: Build, home: str = "", deadline: float | None = None) -> None:
+        began, self.deadline = time.perf_counter(), deadline
         self._pool = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        self._pool.submit(_set_up, build, home).result()
+        self._process = psutil.Process(self._pool.submit(os.getpid).result())
+        self._call(_set_up, build, home)
         self.ready_seconds = time.perf_counter() - began
 
     def __enter__(self) -> Self:
@@ -97,14 +109,24 @@ class Contender(contextlib.AbstractContextManager):
         self._pool.shutdown()
 
     def seconds_per_step(self, steps: int) -> float:
-        return self._pool.submit(_time, steps).result() / steps
+        return self._call(_time, steps) / steps
 
     def release_memory(self) -> None:
-        self._pool.submit(_release_memory).result()
+        self._call(_release_memory)
 
     def peak_memory(self) -> tuple[str, float]:
         """The kind of device, and the most gigabytes in use on it."""
-        return self._pool.submit(_peak_memory).result()
+        return self._call(_peak_memory)
+
+    def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        timeout = self.deadline and self.deadline - time.monotonic()
+        try:
+            return self._pool.submit(function, *arguments).result(timeout)
+        except TimeoutError:
+            for process in (*self._process.children(recursive=True), self._process):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+            raise
 
 
 _stepper: Stepper

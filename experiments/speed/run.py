@@ -52,6 +52,8 @@ def main(
     space: Space = "nasbench201",
     rounds: int = 5,
     samples: int = 24,
+    seeds: tuple[int, ...] = (4, 16),
+    minutes: float | None = None,
 ) -> None:
     """Time search and training beside PyTorch. Keep the machine otherwise idle.
 
@@ -67,6 +69,8 @@ def main(
         space: Where to time the methods, at the first of its sizes.
         rounds: Timed blocks for each program. The programs take turns, so they share any noise.
         samples: The fewest architectures in a block of CNAS's steps, whose costs differ.
+        seeds: How many to time together, beside one.
+        minutes: For each table of steps. A program that compiles too long for that is left out.
     """
 
     def ours(name: str, program: Callable[..., Stepper], size: Size) -> dict[str, Build]:
@@ -81,12 +85,14 @@ def main(
         )
         return {f"PyTorch {kind}": partial(program, size, kind) for kind in kinds}
 
+    seconds = minutes and 60 * minutes
+
     def time_search(space: Space, size: Size) -> None:
         own = ours(SEARCH, partial(search_command, space=space), size)
         if space == "nasbench201":
             own["jax.jit(step)"] = partial(contenders.jitted_step, size)
         peers = pytorch(partial(contenders.pytorch_search, space=space), size)
-        time_steps(f"One search step in {space}, {size}", own, peers, rounds)
+        time_steps(f"One search step in {space}, {size}", own, peers, rounds, seconds)
 
     def time_cnas(size: Size) -> None:
         own = ours(f"{SEARCH}, CNAS", partial(contenders.weight_steps, method="cnas-fixed"), size)
@@ -94,7 +100,9 @@ def main(
         # torch.compile would compile each new architecture.
         peers = pytorch(contenders.pytorch_sampled, size, compiles=False)
         title = f"One weight step in darts, {size}"
-        time_steps(title, own | mixture, peers, rounds, dict.fromkeys(own | peers, samples))
+        time_steps(
+            title, own | mixture, peers, rounds, seconds, dict.fromkeys(own | peers, samples)
+        )
 
     supernets = {"nasbench201": sizes, "darts": darts_sizes}
     supernets |= {"nasbench1shot1-3": oneshot_sizes, "mobilenet": mobilenet_sizes}
@@ -108,13 +116,12 @@ def main(
         for size in map(Size.parse, training_sizes):
             own = ours(TRAIN, contenders.train_command, size)
             peers = pytorch(contenders.pytorch_training, size)
-            time_steps(
-                f"One training step of {contenders.ARCHITECTURE}, {size}", own, peers, rounds
-            )
+            title = f"One training step of {contenders.ARCHITECTURE}, {size}"
+            time_steps(title, own, peers, rounds, seconds)
     if "methods" in parts:
         time_methods(space, Size.parse(supernets[space][0]), rounds)
     if "seeds" in parts:
-        time_seeds(rounds)
+        time_seeds(seeds, rounds)
     if "start" in parts:
         time_start(rounds)
 
@@ -124,11 +131,13 @@ def time_steps(
     ours: dict[str, Build],
     peers: dict[str, Build],
     rounds: int,
+    seconds: float | None,
     fewest_steps: dict[str, int] | None = None,
 ) -> None:
     """Ours start with nothing cached, and the first of them is the measure of the rest."""
-    results = race(ours | peers, rounds, ours, fewest_steps)
-    measure = next(iter(results.values()))
+    results = race(ours | peers, rounds, ours, fewest_steps, seconds)
+    if not (measure := results.get(next(iter(ours)))):
+        sys.exit("Ours is the measure of the rest; give more --minutes.")
     speed = ["Best, s", "Median, s", "Best ÷ ours", "÷ ours, median over rounds"]
     show(
         title,
@@ -158,8 +167,8 @@ def time_methods(space: Space, size: Size, rounds: int) -> None:
     )
 
 
-def time_seeds(rounds: int) -> None:
-    results = race({count: partial(search_command, PAPER, count) for count in (1, 4, 16)}, rounds)
+def time_seeds(counts: tuple[int, ...], rounds: int) -> None:
+    results = race({count: partial(search_command, PAPER, count) for count in (1, *counts)}, rounds)
     show(
         "Seeds run together",
         ["Seeds", "Best step, s", "÷ as many single runs", "Peak memory, GB"],

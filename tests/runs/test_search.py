@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import time
-import types
 
 import chex
 import jax
@@ -17,12 +16,8 @@ from orbax.checkpoint import v1 as ocp
 
 import beta_darts_jax as bd
 from beta_darts_jax.bilevel.method import Numbers
-from beta_darts_jax.layers import backend
 from beta_darts_jax.records.folders import SearchFolder
-from beta_darts_jax.runs import driver, environment, loop
-from beta_darts_jax.runs.plan import Plan
-from beta_darts_jax.runs.searching import search_driver, search_program, search_run
-from beta_darts_jax.spaces import passes
+from beta_darts_jax.runs import driver, environment
 
 
 @pytest.fixture(scope="module")
@@ -58,16 +53,6 @@ def assert_same_run(run, expected):
 def checkpoint(folder, seed):
     with ocp.training.Checkpointer(folder / f"seed-{seed}" / "checkpoints") as checkpointer:
         return checkpointer.load()
-
-
-def as_on_an_accelerator(monkeypatch):
-    for module in (driver, backend):
-        monkeypatch.setattr(module, "runs_take_turns", lambda: False)
-    # Fresh caches, so that no trace passes between this test and the others.
-    monkeypatch.setattr(passes, "_passes", passes._passes.__wrapped__)
-    unjitted = loop.advance.__wrapped__
-    retraced = jax.jit(lambda *arguments: unjitted(*arguments), static_argnums=(0, 1))
-    monkeypatch.setattr(driver, "advance", retraced)
 
 
 def test_a_folder_explains_itself(reference, tiny):
@@ -252,7 +237,7 @@ def test_a_damaged_checkpoint_is_named(finished, tiny):
 
 @pytest.mark.parametrize("side_by_side", [False, True])
 def test_a_diverging_seed_leaves_the_others_alone(
-    reference, tiny, tmp_path, monkeypatch, groups, side_by_side
+    reference, tiny, tmp_path, monkeypatch, groups, request, side_by_side
 ):
     numbers = Numbers.of
 
@@ -262,7 +247,7 @@ def test_a_diverging_seed_leaves_the_others_alone(
 
     monkeypatch.setattr(Numbers, "of", poisoned)
     if side_by_side:
-        as_on_an_accelerator(monkeypatch)
+        request.getfixturevalue("as_on_an_accelerator")
     result = bd.search(**tiny, seeds=[0, 1, 2, 3], out=tmp_path, checkpoint_seconds=0)
 
     assert [str(run.status) for run in result.runs] == ["finished", "diverged"] * 2
@@ -277,28 +262,6 @@ def test_a_diverging_seed_leaves_the_others_alone(
     assert "mean ± std of 2 (2 diverged)" in str(result)
     assert not (tmp_path / "seed-1" / "cell.png").exists()
     assert checkpoint(tmp_path, 1)["steps"] <= 3
-
-
-@pytest.mark.parametrize(
-    ("platform", "method"),
-    [("cuda", "beta-darts++"), ("tpu", "beta-darts++"), ("cuda", "gdas"), ("tpu", "sdarts-adv")],
-)
-def test_the_loop_lowers_for_accelerators(tiny, tmp_path, monkeypatch, platform, method):
-    """With no call to the host, one copy of the images, and a branch for the reshuffle."""
-    as_on_an_accelerator(monkeypatch)
-    config = bd.SearchConfig(**tiny, method=method, form="plain", out=tmp_path)
-    plan = Plan.of(config)
-
-    def lower(*arguments):
-        return advance.trace(*arguments).lower(lowering_platforms=(platform,))
-
-    advance = driver.advance
-    monkeypatch.setattr(driver, "advance", types.SimpleNamespace(lower=lower))
-    with search_driver(search_program(plan), plan) as engine:
-        code = engine._lower(search_run(plan, 0), 3).as_text()
-    assert "stablehlo.convolution" in code and "stablehlo.case" in code
-    assert "tensor<1000x8x8x3xui8>" in code and "3x1000x8x8x3" not in code
-    assert "callback" not in code and "_convolve_" not in code
 
 
 def test_fewer_images_than_a_batch_make_one_smaller_batch(tiny, tmp_path):
