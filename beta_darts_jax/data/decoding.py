@@ -28,7 +28,7 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 """What undoes each EXIF orientation. From 5 on, width and height change places."""
-_DEEP_COLOR = re.compile(r"(RGB[AX]?;16)([BLN])")
+_TWO_BYTES, _DEEP_COLOR = re.compile(";16[BLN]"), re.compile("(RGB[AX]?;16)([BLN])")
 _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 Raster = Image.Image | np.ndarray
@@ -186,8 +186,11 @@ def _lower_bytes(picture: Any, content: bytes) -> np.ndarray | None:
             return swapped(layout[0]), *layout[1:]
         return _DEEP_COLOR.sub(lambda found: found[1] + _OTHER_BYTE[found[2]], layout)
 
-    if not picture.tile or not _DEEP_COLOR.search(str(picture.tile[0].args)):
+    layout = str(picture.tile[0].args) if picture.tile else ""
+    if picture.mode.startswith(("I", "F")) or not _TWO_BYTES.search(layout):
         return None
+    if not _DEEP_COLOR.search(layout):
+        raise ValueError("it has 16 bits, but is not plain grey, RGB or RGBA")
     again: Any = _open(content)
     again.tile = [tile._replace(args=swapped(tile.args)) for tile in again.tile]
     return np.asarray(again)

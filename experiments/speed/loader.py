@@ -75,7 +75,7 @@ def plain(train: Catalogue, batch_size: int) -> Iterator[Batch]:
 
 def measure(loader: Loader, root: Path, batch_size: int, count: int) -> tuple[int, float]:
     """Images per second, and this process's peak memory in gigabytes."""
-    batches = loader(open_catalogue(str(root), None, "train"), batch_size)
+    batches = loader(open_catalogue("imagenet", root, "train"), batch_size)
     for _ in range(WARM_UP_BATCHES):
         next(batches)
     began = time.perf_counter()

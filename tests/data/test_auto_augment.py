@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from beta_darts_jax.config.spaces import DEFAULT_SPACE
+from beta_darts_jax.config.train import TrainConfig
 from beta_darts_jax.data.auto_augment import CHANGES, POLICY, auto_augmented
 from beta_darts_jax.data.training_sets import TrainingSets
 
@@ -41,7 +43,7 @@ def test_the_policy_keeps_the_shape_and_changes_images_as_often_as_its_chances_s
 
 
 def test_a_stream_augments_its_training_images_alone_and_repeatably():
-    plain = TrainingSets.open("cifar10-sample", None, None, False, 0)
+    plain = TrainingSets.of(TrainConfig(architecture="", data="cifar10-sample"), DEFAULT_SPACE)
     augmented, settings = plain.with_auto_augment(), {"seed": 0, "batch_size": 500, "epochs": 1}
     assert not augmented.in_memory and augmented.preprocessing == plain.preprocessing
     (train, test), expected = (list(each.stream(1, **settings)) for each in (augmented, plain))

@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 from beta_darts_jax import UserError, load_images
-from beta_darts_jax.data.catalogues import must_stream, open_catalogue
+from beta_darts_jax.data.catalogues import open_catalogue
+from beta_darts_jax.data.sources import is_own
 
 
 def write(root, *names):
@@ -18,12 +19,12 @@ def write(root, *names):
 
 
 def opened(root, split="train"):
-    return open_catalogue(str(root), None, split)
+    return open_catalogue("imagenet", root, split)
 
 
 def contents(catalogue):
     examples = map(catalogue.example, range(len(catalogue)))
-    return [(os.path.relpath(name, catalogue.name), label) for name, _, label in examples]
+    return [(name.rpartition("/set/")[2], label) for name, _, label in examples]
 
 
 @pytest.fixture
@@ -45,10 +46,10 @@ def test_both_splits_take_their_numbers_from_the_sorted_training_folders(root):
     assert test.class_names == train.class_names == ("a", "b", "c") and test.classes == 3
 
 
-def test_test_wins_over_val_except_for_imagenet(root):
+def test_imagenet_is_tested_on_val(root):
     write(root, "test/a/1.jpg", "test/a/2.jpg")
     imagenet = open_catalogue("imagenet", root, "test")
-    assert (len(opened(root, "test")), len(imagenet)) == (2, 1)
+    assert len(imagenet) == 1
     assert imagenet.preprocessing.std == (0.229, 0.224, 0.225) and imagenet.preprocessing.flip
 
 
@@ -67,7 +68,7 @@ def test_litter_is_skipped_quietly_and_other_files_with_a_note(root, capsys):
     ("change", "split", "message"),
     [
         (lambda root: shutil.rmtree(root / "train"), "train", "has no train/ folder"),
-        (lambda root: shutil.rmtree(root / "val"), "test", "no test/ or val/ or validation/"),
+        (lambda root: shutil.rmtree(root / "val"), "test", "no val/ or validation/"),
         (lambda root: shutil.rmtree(root / "val/c"), "test", "has 0 class folders"),
         (lambda root: [shutil.rmtree(root / "train" / c) for c in "ab"], "train", "at least 2"),
         (lambda root: write(root, "val/d/1.jpg"), "test", "val/d is a class that train/ lacks"),
@@ -130,13 +131,6 @@ def test_subsets_compose_and_have_their_own_fingerprints(root):
     assert len({c.fingerprint for c in (whole, part, whole.subset(np.array([3, 0, 1])))}) == 3
 
 
-def test_an_unknown_folder_is_measured(root):
-    reds = np.array([len(name) for name, _ in contents(opened(root))]) / 255
-    preprocessing = opened(root).preprocessing
-    assert preprocessing.mean == pytest.approx((reds.mean(), 100 / 255, 200 / 255), abs=1e-6)
-    assert preprocessing.std[0] == pytest.approx(reds.std(), abs=1e-6) and not preprocessing.flip
-
-
 def test_a_set_in_memory_is_wrapped():
     images, catalogue = load_images(split="test"), open_catalogue("cifar10-sample", None, "test")
     assert (len(catalogue), catalogue.classes, catalogue.channels) == (500, 10, 3)
@@ -145,18 +139,14 @@ def test_a_set_in_memory_is_wrapped():
     assert catalogue.example(13).label == 3
 
 
-def test_only_imagenet_and_folders_must_stream(root, monkeypatch):
-    monkeypatch.chdir(root)
-    (root / "cifar10").mkdir()
-    assert not any(map(must_stream, ["cifar10", "cifar10-sample", "tfds:imagenet2012", "typo", ""]))
-    for source in ("imagenet", "./cifar10", str(root)):
-        assert must_stream(source)
-        with pytest.raises(UserError, match="is streamed"):
-            load_images(source)
+def test_a_name_wins_over_a_path_and_imagenet_is_never_loaded_whole():
+    named = "cifar10", "cifar10-sample", "imagenet", "tfds:imagenet2012", "tfds:cifar100:3.0.2"
+    assert not any(map(is_own, named))
+    assert all(map(is_own, ["./cifar10", "tfds:cifar10_1", "tfds:mnist", "a.npz"]))
+    with pytest.raises(UserError, match="is streamed"):
+        load_images("imagenet")
 
 
 def test_opening_a_catalogue_imports_neither_jax_nor_grain():
-    code = (
-        "import sys, beta_darts_jax.data.streaming; assert not {'jax', 'grain'} & set(sys.modules)"
-    )
+    code = "import sys, beta_darts_jax.api.data; assert not {'jax', 'grain'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

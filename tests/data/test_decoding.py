@@ -1,4 +1,6 @@
 import io
+import struct
+import zlib
 from functools import partial
 
 import numpy as np
@@ -8,7 +10,7 @@ from scipy import stats
 
 from beta_darts_jax import UserError
 from beta_darts_jax.data.crops import central_box, random_box
-from beta_darts_jax.data.decoding import Example, decode
+from beta_darts_jax.data.decoding import Example, Tones, decode, decode_native
 
 
 def stored(picture, format="png", **options):
@@ -58,6 +60,40 @@ def test_images_are_turned_upright(format, orientation):
     example = stored(noise(6, 4), format, exif=exif)
     expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(example.content))))
     np.testing.assert_array_equal(decode(example, expected.shape), expected)
+    np.testing.assert_array_equal(decode_native(example, None).levels, expected)
+
+
+def deep_png(levels):
+    """Pillow writes no 16-bit colour."""
+
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    height, width, channels = levels.shape
+    header = struct.pack(">IIBBBBB", width, height, 16, {3: 2, 4: 6}[channels], 0, 0, 0)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in levels)
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"
+    return Example("deep.png", b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)), 0)
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_16_bit_colour_keeps_its_lower_bytes(channels):
+    levels = np.random.default_rng(0).integers(4096, size=(5, 7, channels))
+    levels[..., 3:] = 65535
+    np.testing.assert_array_equal(decode_native(deep_png(levels), 128).levels, levels[..., :3])
+    found = decode(deep_png(levels), (5, 7, 3), None, Tones(12, 128))
+    np.testing.assert_array_equal(found, levels[..., :3] // 16)
+    with pytest.raises(UserError, match="had 10 bits"):
+        decode(deep_png(levels), (5, 7, 3), None, Tones(10, 128))
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+@pytest.mark.parametrize("ink", [0, 255])
+def test_a_glyph_on_a_transparent_background_stays_visible(mode, ink):
+    pixels = np.full((4, 4, 4), ink, np.uint8)
+    pixels[..., 3] = 255 * np.eye(4)
+    found = decode(stored(Image.fromarray(pixels).convert(mode)), (4, 4, 1), None, Tones(16, 128))
+    np.testing.assert_array_equal(found[..., 0], np.where(np.eye(4), ink, 128))
 
 
 @pytest.mark.parametrize(
@@ -67,6 +103,7 @@ def test_images_are_turned_upright(format, orientation):
         (stored(noise(64, 64)).content[:-500], "truncated"),
         (b"<html>Not found</html>", "is none of JPEG"),
         (stored(Image.new("F", (4, 4), 0.5), "tiff").content, "8 or 16 bits"),
+        (stored(noise(4, 4), "tiff", save_all=True, append_images=[noise(4, 4)]).content, "frames"),
         (b"P5 9000 9000 255 ", "80,000,000 pixels"),
         (b"P5 90000 90000 255 ", "80,000,000 pixels"),
     ],

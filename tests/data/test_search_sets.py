@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from beta_darts_jax import UserError, load_images
+from beta_darts_jax import load_images
 from beta_darts_jax.data.search_sets import SearchSet
-from beta_darts_jax.data.splits import ProxySplit, balanced_order
+from beta_darts_jax.data.splits import ProxySplit, balanced_order, proxy_split
 
 SIZES = {"a": 30, "b": 20, "c": 10}
 LABELS = np.repeat([0, 1, 2], list(SIZES.values()))
@@ -14,13 +14,18 @@ SPLIT = ProxySplit(36, 18, 12)
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def root(tmp_path_factory):
     """Class folders alone, where each image has its index for a colour."""
     root = tmp_path_factory.mktemp("photos")
     for index, label in enumerate(LABELS):
         (root / "abc"[label]).mkdir(exist_ok=True)
         Image.new("RGB", (14, 10), (index,) * 3).save(root / "abc"[label] / f"{index:02}.png")
-    return SearchSet.open(str(root), None, None, 8, 8)
+    return root
+
+
+@pytest.fixture(scope="module")
+def folder(root):
+    return SearchSet.open("imagenet", root, 8)
 
 
 def streamed(images, first_step=0, **settings):
@@ -35,27 +40,18 @@ def streamed(images, first_step=0, **settings):
     return [(pixels[..., 0, 0, 0], labels) for pixels, labels in sides]
 
 
-def test_small_sets_stay_in_memory_and_grow_only_if_they_must():
-    whole, opened = load_images(), SearchSet.open("cifar10-sample", None, None, 224, 32)
+def test_small_sets_stay_in_memory():
+    whole, opened = load_images(), SearchSet.open("cifar10-sample", space_name="mobilenet")
     for fact in ("name", "classes", "fingerprint", "preprocessing", "fraction", "chance_loss"):
         assert getattr(opened, fact) == getattr(whole, fact)
-    assert SearchSet.open("cifar10-sample", None, None, 224, 36).shape == (36, 36, 3)
-    assert SearchSet.open("cifar10-sample", None, 8, 224, 36).in_memory.images.shape[1] == 8
+    assert SearchSet.open("cifar10-sample", None, 8).in_memory.images.shape[1] == 8
 
 
-def test_a_folder_is_streamed_and_identified_with_its_side(folder):
+def test_imagenet_is_streamed_and_identified_with_its_side(folder, root):
     assert (folder.in_memory, folder.count, folder.classes, folder.fraction) == (None, 60, 3, 1)
     assert folder.chance_loss == pytest.approx(math.log(2) / 2 + math.log(3) / 3 + math.log(6) / 6)
-    larger = SearchSet.open(folder.name, None, 12, 8, 8)
+    larger = SearchSet.open("imagenet", root, 12)
     assert larger.shape == (12, 12, 3) and larger.fingerprint != folder.fingerprint
-
-
-@pytest.mark.parametrize("names", [("Train", "Test"), ("training_set", "val"), ()])
-def test_splits_are_never_taken_for_classes(tmp_path, names):
-    for name in names:
-        (tmp_path / name).mkdir()
-    with pytest.raises(UserError, match="has no train/ folder"):
-        SearchSet.open(str(tmp_path), None, None, 8, 8)
 
 
 def test_any_stretch_of_the_order_is_balanced():
@@ -94,3 +90,18 @@ def test_shuffled_labels_stay_with_their_images(folder):
     assert indices.shape == (2, 30) and (labels != LABELS[indices]).any()
     assert len(set(zip(indices.flat, labels.flat, strict=True))) == 30
     assert sorted(labels[0]) == sorted(LABELS[indices[0]])
+
+
+def test_a_large_folder_is_streamed_with_the_splits_that_it_has_in_memory(root, monkeypatch):
+    held = SearchSet.open(str(root), side=8)
+    monkeypatch.setattr("beta_darts_jax.data.image_set.MAX_BYTES", 100)
+    large = SearchSet.open(str(root), side=8)
+    assert not large.in_memory and large.split_fingerprint == held.split_fingerprint
+    assert large.preprocessing.mean == pytest.approx(held.preprocessing.mean, abs=1e-6)
+
+    sides = np.split(held.in_memory.images[:, 0, 0, 0], [held.boundary])
+    whole = streamed(large, split=proxy_split(large, 1, 0.5), batch_size=100, epochs=1)
+    assert [set(indices.flat) for indices, _ in whole] == list(map(set, sides))
+    for seed in range(5):
+        few = streamed(large, seed=seed, split=proxy_split(large, 6 / 48, 0.5), epochs=1)
+        assert [sorted(labels.flat) for _, labels in few] == [[0, 1, 2]] * 2

@@ -109,7 +109,7 @@ def test_a_cut_or_vanished_file_raises_a_plain_user_error(tmp_path):
     for name in "ab":
         (tmp_path / "train" / name).mkdir(parents=True)
         Image.effect_noise((64, 64), 50).save(file := tmp_path / "train" / name / "1.jpg")
-    train = open_catalogue(str(tmp_path), None, "train")
+    train = open_catalogue("imagenet", tmp_path, "train")
     for damage in (lambda: os.truncate(file, 900), file.unlink):
         damage()
         with pytest.raises(UserError, match=r"^Cannot \w+ \S+b/1\.jpg") as caught:

@@ -73,7 +73,9 @@ def as_tfrecord(builder):
     frames = [with_crc(struct.pack("<Q", len(record))) + with_crc(record) for record in source]
     lengths = builder.info.splits["train"].shard_lengths
     for number, length in enumerate(lengths):
-        shard = builder.data_path / f"toy-train.tfrecord-{number:05}-of-{len(lengths):05}"
+        shard = (
+            builder.data_path / f"{builder.name}-train.tfrecord-{number:05}-of-{len(lengths):05}"
+        )
         shard.write_bytes(b"".join(frames.pop(0) for _ in range(length)))
     info = builder.data_path / "dataset_info.json"
     info.write_text(json.dumps(json.loads(info.read_text()) | {"fileFormat": "tfrecord"}))
@@ -87,10 +89,10 @@ def offline(monkeypatch):
 
 @pytest.mark.parametrize("tfrecord", [False, True])
 def test_both_file_formats_come_back_in_the_order_of_their_ids(tmp_path, tfrecord):
-    builder = prepare(tmp_path, map(Image.fromarray, IMAGES))
+    builder = prepare(tmp_path, map(Image.fromarray, IMAGES), set_name="cifar10")
     if tfrecord:
         as_tfrecord(builder)
-    loaded = load_images("tfds:toy", tmp_path)
+    loaded = load_images("tfds:cifar10", tmp_path, image_size=8)
 
     np.testing.assert_array_equal(loaded.images, IMAGES)
     np.testing.assert_array_equal(loaded.labels, LABELS)
@@ -100,12 +102,14 @@ def test_both_file_formats_come_back_in_the_order_of_their_ids(tmp_path, tfrecor
     assert "tensorflow" not in sys.modules
 
 
-def test_mixed_sizes_and_16_bit_grey_without_ids(tmp_path):
+def test_mixed_sizes_and_16_bit_grey_get_a_test_set(tmp_path):
     pictures = [Image.fromarray(np.full((9 + n, 40), 5000 * n, np.uint16)) for n in range(12)]
     prepare(tmp_path, pictures, (None, None, 1), np.uint16, with_id=False)
-    loaded = load_images("tfds:toy", tmp_path)
-    assert loaded.images.shape == (12, 32, 32, 1)
-    pairs = sorted(zip(loaded.images[:, 5, 5, 0], loaded.labels, strict=True))
+    train, test = (load_images("tfds:toy", tmp_path, split=split) for split in ("train", "test"))
+    assert train.images.shape == (10, 24, 24, 1) and sorted(test.labels) == [0, 1]
+    pairs = sorted(
+        pair for s in (train, test) for pair in zip(s.images[:, 5, 5, 0], s.labels, strict=True)
+    )
     assert pairs == [(5000 * n // 256, LABELS[n]) for n in range(12)]
 
 
@@ -131,11 +135,11 @@ def test_sets_that_are_absent_or_have_no_classes_are_named(tmp_path):
 def test_many_shards_stream_with_few_open_files(tmp_path, tfrecord):
     labels = np.arange(200) % 2
     pictures = [Image.new("RGB", (8, 8), (n, 0, 0)) for n in range(200)]
-    builder = prepare(tmp_path, pictures, splits={"train": labels}, shards=100)
+    builder = prepare(tmp_path, pictures, splits={"train": labels}, shards=100, set_name="cifar10")
     if tfrecord:
         as_tfrecord(builder)
     before = psutil.Process().num_fds()
-    train = open_catalogue("tfds:toy", tmp_path, "train")
+    train = open_catalogue("tfds:cifar10", tmp_path, "train")
     (images, found), *_ = stream_batches(
         train, train, seed=0, batch_size=200, epochs=1, side=8, resized_crop=False
     )
@@ -157,8 +161,6 @@ def test_imagenet_is_tested_on_its_validation_split(tmp_path):
 def test_unlabelled_images_are_refused(tmp_path):
     splits = {"train": [0, 1] * 5 + [-1], "test": [-1] * 5}
     prepare(tmp_path, map(Image.fromarray, IMAGES), splits=splits)
-    with pytest.raises(UserError, match="no labelled test or val"):
-        open_catalogue("tfds:toy", tmp_path, "test")
     with pytest.raises(UserError, match=r"toy-train.* has the label -1"):
         load_images("tfds:toy", tmp_path)
 

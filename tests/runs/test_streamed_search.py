@@ -1,4 +1,4 @@
-"""A search on a folder of images."""
+"""A search on a folder of images that is too large for memory."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,17 +11,28 @@ from beta_darts_jax.data.sampling import StreamedSampler
 from beta_darts_jax.data.splits import ProxySplit
 
 
+@pytest.fixture(autouse=True)
+def little_memory(monkeypatch):
+    monkeypatch.setattr("beta_darts_jax.data.image_set.MAX_BYTES", 100)
+
+
 @pytest.fixture(scope="module")
 def settings(tmp_path_factory):
     """Red and blue photos of many sizes. w has 11 of them, in parts of 6 and 5."""
     root, rng = tmp_path_factory.mktemp("photos"), np.random.default_rng(0)
-    for index in range(22):
+    for index in range(21):
         (folder := root / ("red", "blue")[index % 2]).mkdir(exist_ok=True)
         pixels = rng.integers(100, size=(*rng.integers(9, 30, 2), 3), dtype=np.uint8)
         pixels[..., index % 2 * 2] += 150
         Image.fromarray(pixels).save(folder / f"{index}.png")
     sizes = {"channels": 4, "layers": 1, "image_size": 8, "batch_size": 12, "micro_batch_size": 6}
-    return sizes | {"data": str(root), "epochs": 20, "method": "darts", "weight_lr": 0.1}
+    return sizes | {
+        "data": str(root),
+        "epochs": 20,
+        "method": "darts",
+        "weight_lr": 0.1,
+        "test_share": 0,
+    }
 
 
 def test_it_learns_and_resumes_exactly(settings, tmp_path, monkeypatch, interrupt_at):
