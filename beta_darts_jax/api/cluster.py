@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.util
+import os
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -74,6 +75,8 @@ def submit(configs: Configs, where: ClusterConfig | None = None, /, **changes: A
         raise UserError(
             "Submitting needs submitit; run `pip install submitit`, or install the [slurm] extra."
         )
+    # Otherwise importing it closes all of the process's log handlers, and adds one for stdout.
+    os.environ.setdefault("SUBMITIT_LOG_LEVEL", "NOCONFIG")
     from beta_darts_jax.api.jobs import run_jobs
 
     listed = _listed(configs)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import logging
 import os
 import pickle
 import re
@@ -166,8 +165,6 @@ def _interrupts_blocked() -> Iterator[None]:
 
 
 def _wait(jobs: Sequence[Any]) -> None:
-    for handler in logging.getLogger("submitit").handlers:
-        handler.setLevel(logging.ERROR)  # It would repeat sacct's complaints on stdout.
     with progress_bar("Waiting", total=len(jobs), unit="job") as bar:
         while jobs := [job for job in jobs if not job.done()]:
             bar.update(bar.total - len(jobs) - bar.n)

@@ -29,9 +29,7 @@ from beta_darts_jax.runs.driver import Driver
 from beta_darts_jax.runs.plan import Plan
 
 GRID = {"methods": ("beta-darts", "beta-darts++"), "vary": ("lambda_max=5,50",), "control": False}
-GRID_OPTIONS = shlex.split(
-    "--methods beta-darts beta-darts++ --vary lambda_max=5,50 --control False"
-)
+GRID_OPTIONS = shlex.split("--methods beta-darts beta-darts++ --vary lambda_max=5,50 --no-control")
 CELL = "|skip_connect~0|+|none~0|skip_connect~1|+|none~0|none~1|skip_connect~2|"
 AWKWARD = 'it\'s "100%j" $HOME'
 
@@ -113,10 +111,9 @@ def test_a_killed_shard_loses_no_run_and_does_none_twice(
     unsharded, tiny_arguments, program_command, tmp_path, snapshot
 ):
     command = [*program_command, "compare", *tiny_arguments[1:], *GRID_OPTIONS, "--json"]
-    command += ["--out", str(tmp_path), "--checkpoint-seconds=0", "--max-parallel=1", "--shard"]
-    first, second = (
-        subprocess.Popen([*command, f"{index}/2"], stdout=subprocess.PIPE) for index in range(2)
-    )
+    command += ["--out", str(tmp_path), "--max-parallel=1", "--shard"]
+    first = subprocess.Popen([*command, "0/2", "--checkpoint-seconds=0"], stdout=subprocess.PIPE)
+    second = subprocess.Popen([*command, "1/2"], stdout=subprocess.PIPE)
     folder = tmp_path / next(iter(unsharded.variants.values())).search.folder.name
     wait_until((folder / "seed-1" / "history.jsonl").exists, first)
     first.kill()
@@ -351,7 +348,7 @@ def test_local_jobs_do_what_is_missing(unsharded, tiny, tmp_path, monkeypatch):
 def test_a_local_job_outlives_the_wait_is_requeued_and_saves_when_stopped(
     tiny_arguments, program_command, tmp_path
 ):
-    (tmp_path / "mine.py").write_text("def squares(alpha):\n    return (alpha**2).mean()\n")
+    (tmp_path / "mine.py").write_text("def squares(alpha): return (alpha['cell'] ** 2).mean()")
     command = [*program_command, *tiny_arguments, "--epochs=3000", "--out=out", "--cluster=local"]
     command += ["--regularizer=mine.py:squares", "--job-folder=jobs", "--checkpoint-seconds=1"]
     run = SearchFolder(tmp_path / "out").run(0)
