@@ -44,7 +44,8 @@ def _trainings(comparison: Comparison) -> Iterator[tuple[str, Identity, TrainedG
                 continue
             identity = ended[0].identity()
             genotype, baseline = identity.settings["genotype"], _NAME.sub(r"\1", path.name)
-            finders = tuple(run.seed for run in variant.found if run.genotype == genotype)
+            found = [] if baseline else variant.found
+            finders = tuple(run.seed for run in found if run.genotype == genotype)
             if baseline or finders:
                 seeds = [run.manifest()["seed"] for run in ended]
                 trained = TrainedGenotype.read(folder, seeds, finders)

@@ -42,22 +42,21 @@ class SearchedData:
 
     def check_unseen(self, config: TrainConfig, sets: TrainingSets) -> None:
         """Refuses to score on own images that the search may have seen."""
-        if not self.split_fingerprint:
+        if not (self.split_fingerprint and sets.split_fingerprint):
             return
-        is_same_split = sets.split_fingerprint == self.split_fingerprint
-        if config.holdout and (is_same_split or self._is_source_of(config)):
+        is_same_source = self._is_source_of(config)
+        if config.holdout and is_same_source:
             raise UserError(
                 f"holdout {config.holdout} would score on images that the search saw. Use "
                 "--score-on valid or, with no such split, give the genotype in place of the search."
             )
-        if is_same_split:
+        if sets.split_fingerprint == self.split_fingerprint:
             return
-        if not self._is_source_of(config):
-            if sets.split_fingerprint:
-                note(
-                    f"The search was on {self.source}. If {config.data} holds out any image that "
-                    "the search saw, the scores flatter its cell."
-                )
+        if not is_same_source:
+            note(
+                f"The search was on {self.source}. If {config.data} holds out any image that the "
+                "search saw, the scores flatter its cell."
+            )
             return
         remedy = "Its files have changed; restore them"
         if config.test_share != self.options.get("test_share"):

@@ -7,8 +7,8 @@ NAMES = (
 )
 
 
-def resolve(space="darts", is_large=False, images=50_000, are_photos=True, **settings):
-    config = TrainConfig(architecture="", **settings).with_recipe(space, is_large)
+def resolve(space="darts", is_large=False, images=50_000, are_photos=True, own=False, **settings):
+    config = TrainConfig(architecture="", **settings).with_recipe(space, is_large, own)
     config = config.with_network(space, 36, 20, 21)
     return config.with_images(space, config.image_size or 32, images, are_photos)
 
@@ -30,6 +30,10 @@ def resolve(space="darts", is_large=False, images=50_000, are_photos=True, **set
             (140, 64, 0.004, 2, 1e-5, 0.2, 0, 0),
         ),
         ({"space": "mobilenet", "recipe": "cifar"}, (600, 96, 0.025, 0, 3e-4, 0.2, 0, 16)),
+        ({"own": True}, (20, 32, 0.05, 0, 5e-4, 0, 0, 0)),
+        ({"own": True, "images": 546, "space": "nasbench201"}, (59, 32, 0.05, 0, 5e-4, 0, 0, 0)),
+        ({"own": True, "images": 20, "space": "mobilenet"}, (300, 20, 0.05, 0, 5e-4, 0, 0, 0)),
+        ({"own": True, "data_like": "cifar10"}, (600, 96, 0.025, 0, 3e-4, 0.2, 0.4, 16)),
         ({"drop_path": 0, "cutout": 0, "epochs": 3}, (3, 96, 0.025, 0, 3e-4, 0, 0.4, 0)),
     ],
 )
@@ -62,7 +66,7 @@ def test_parts_as_large_as_the_batch_are_no_parts():
 
 
 def test_naming_a_default_or_how_to_run_is_the_same_training():
-    named = resolve(recipe="cifar", epochs=600, remat=True, seeds=(4,), out="there")
+    named = resolve(recipe="cifar", epochs=600, remat=True, seeds=(4,), out="there", baselines=True)
     assert named.settings() == resolve().settings() != resolve(mixed_precision=True).settings()
 
 
@@ -82,6 +86,8 @@ def test_naming_a_default_or_how_to_run_is_the_same_training():
         ({"space": "nasbench1shot1-2", "recipe": "cifar"}, "for search and look-up"),
         ({"is_large": True, "channels": 5}, "even"),
         ({"epochs": 3, "warmup_epochs": 3}, "leaves none"),
+        ({"holdout": 0.1, "score_on": "valid"}, "drop one"),
+        ({"random_cells": 3}, "add --baselines"),
         ({"cutout": 33}, "side of 32"),
     ],
 )

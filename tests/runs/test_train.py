@@ -13,7 +13,6 @@ from PIL import Image
 
 import beta_darts_jax as bd
 from beta_darts_jax.cli.main import main
-from beta_darts_jax.data.training_sets import TrainingSets
 from beta_darts_jax.records.trainings import TrainedFolder
 from beta_darts_jax.runs import driver, environment
 from beta_darts_jax.runs.training import training_driver, training_run
@@ -29,6 +28,7 @@ ONE_NODE = (
 )
 CHAIN = "mb3_3x3 mb3_3x3; mb3_3x3 skip; mb3_3x3; mb3_3x3; mb3_3x3; mb3_3x3"
 STREAMED = {"channels": 4, "layers": 3, "image_size": 32, "epochs": 2, "batch_size": 8}
+STREAMED["recipe"] = "imagenet"
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +46,10 @@ def photos(tmp_path):
                 pixels = rng.integers(256, size=(40 + number, 50, 3), dtype=np.uint8)
                 Image.fromarray(pixels).save(folder / f"{number}.jpg")
     return tmp_path / "photos"
+
+
+def sets_of(architecture, **settings):
+    return TrainingPlan.all_of(bd.TrainConfig(architecture=architecture, **settings))[0].sets
 
 
 def assert_same_run(ours, theirs):
@@ -114,14 +118,14 @@ def test_a_streamed_training_resumes_within_an_epoch(photos, tmp_path, interrupt
 
 def test_a_mobilenet_resumes_exactly_and_loads_as_it_was_scored(photos, tmp_path, interrupt):
     settings = {"data": photos, "channels": 4, "image_size": 33, "epochs": 2, "batch_size": 8}
-    settings |= {"micro_batch_size": 3, "auto_augment": True, "resized_crop": False}
+    settings |= {"micro_batch_size": 3, "auto_augment": True, "recipe": "mobilenet"}
     (whole,) = bd.train(CHAIN, out=tmp_path / "whole", **settings).genotypes
     interrupt(4, CHAIN, out=tmp_path / "parts", **settings)
     bd.train(CHAIN, out=tmp_path / "parts", **settings)
     assert_same_run(tmp_path / "parts" / "seed-0", tmp_path / "whole" / "seed-0")
 
-    model, sets = bd.load_model(whole.folder), TrainingSets.open(str(photos), None, 33, False, 0)
-    ((images, labels),) = sets.stream(seed=0, batch_size=6, epochs=0)
+    model = bd.load_model(whole.folder)
+    ((images, labels),) = sets_of(CHAIN, **settings).stream(seed=0, batch_size=6, epochs=0)
     logits, weights = model.logits(images), model.variables["params"]
     losses = np.logaddexp.reduce(logits, 1) - logits[np.arange(6), labels]
     assert losses.mean() == pytest.approx(whole.runs[0].loss, rel=1e-5)
@@ -131,9 +135,8 @@ def test_a_mobilenet_resumes_exactly_and_loads_as_it_was_scored(photos, tmp_path
 
 
 def test_auto_augment_is_a_default_only_for_known_photos(photos):
-    for data, expected in {"cifar10-sample": (32, True, False), photos: (224, False, True)}.items():
-        (plan,) = TrainingPlan.all_of(bd.TrainConfig(architecture=CHAIN, data=data))
-        assert (plan.sets.shape[0], plan.sets.auto_augment, plan.sets.resized_crop) == expected
+    for data, expected in {"cifar10-sample": True, photos: False}.items():
+        assert sets_of(CHAIN, data=data, recipe="mobilenet").auto_augment == expected
 
 
 def test_a_last_batch_of_one_image_on_maps_of_one_pixel_stays_finite(photos, tmp_path):
@@ -164,7 +167,7 @@ def test_a_damaged_test_image_is_named_before_training(photos, tmp_path):
 def test_a_holdout_is_apart_from_the_training_images_and_needs_no_test_set(photos):
     shutil.rmtree(photos / "test")
     for source, count in {"cifar10-sample": 1000, str(photos): 20}.items():
-        sets = TrainingSets.open(source, None, None, False, 0.2)
+        sets = sets_of(CELL, data=source, holdout=0.2, test_share=0 if count == 20 else None)
         train, held = (
             {bytes(c.example(i)[1]) for i in range(len(c))} for c in (sets.train, sets.scored)
         )

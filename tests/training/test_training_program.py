@@ -30,14 +30,18 @@ class Linear(Network):
         return Logits(main * (1 + drops.paths * drops.progress) if drops else main, auxiliary)
 
 
+def linear_program(counts, nesterov=False):
+    return TrainingProgram(
+        *(Linear(classes=CLASSES), counts, (1, 1, 3), Preprocessing((0.5,), (0.25,), 0, False)),
+        *(False, EPOCHS, BATCH, "cosine", nesterov, True, 0, 0.0),
+    )
+
+
 @pytest.mark.parametrize(("nesterov", "clip"), [(False, 0.6), (True, 0.0)])
 def test_training_and_scoring_follow_the_recipe(float64, nesterov, clip):
     rng = np.random.default_rng(0)
     data = [(rng.integers(256, size=(n, 1, 1, 3)), rng.integers(CLASSES, size=n)) for n in COUNTS]
-    program = TrainingProgram(
-        *(Linear(classes=CLASSES), COUNTS, (1, 1, 3), Preprocessing((0.5,), (0.25,), 0, False)),
-        *(False, EPOCHS, BATCH, "cosine", nesterov, True, 0, 0.0),
-    )
+    program = linear_program(COUNTS, nesterov)
     numbers = Numbers(0, 0.3, 0, 0.9, 0.01, clip, 0.1, 0.4, 0.2, learning_rate_min=0.1)
     state, step = program.init(numbers, data), jax.jit(program.step)
     kernels, buffer, orders = np.array(state.training.weights["kernels"]), 0, set()
@@ -68,6 +72,26 @@ def test_training_and_scoring_follow_the_recipe(float64, nesterov, clip):
     np.testing.assert_allclose([epoch.train_loss for epoch in run.history], losses, atol=1e-9)
     hits = np.argsort(-inputs[1] @ kernels[0], axis=1) == data[1][1][:, None]
     assert (run.top1, run.top5) == pytest.approx((10 * hits[:, 0].sum(), 10 * hits[:, :5].sum()))
+    np.testing.assert_allclose(run.predictions.logits, inputs[1] @ kernels[0], atol=1e-8)
+    np.testing.assert_array_equal(run.predictions.labels, data[1][1])
+    np.testing.assert_array_equal(run.predictions.predicted, (inputs[1] @ kernels[0]).argmax(1))
+
+
+@pytest.mark.parametrize(("count", "skip", "moves"), [(9, 1, False), (9, 0, True), (12, 1, True)])
+def test_only_a_short_last_batch_is_skipped(count, skip, moves):
+    data = [(np.full((count, 1, 1, 3), 200), np.zeros(count, int))] * 2
+    program, numbers = linear_program((count, count)), Numbers(0, 0.01, *[0] * 7)
+    numbers, step = numbers._replace(skip_short_batch=skip), jax.jit(program.step)
+    kernels, state = [], program.init(numbers, data)
+    for index in range(3):
+        kernels.append(state.training.weights["kernels"])
+        state, _ = step(state, index, numbers, data)
+    assert [(kernels[n] != kernels[n + 1]).any() for n in (0, 1)] == [True, moves]
+
+
+def test_a_large_scored_set_keeps_no_logits():
+    state = jax.eval_shape(linear_program((8, 10**6)).init, Numbers(*[0] * 9), None)
+    assert state.answers.logits is None and state.answers.predicted.shape == (10**6,)
 
 
 def test_the_imagenet_schedule_warms_up_then_falls_with_a_slow_tail():
