@@ -7,7 +7,7 @@ from typing import Any
 from beta_darts_jax.config.data import DataConfig
 from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.data.arrays import as_source
-from beta_darts_jax.data.sources import open_whole
+from beta_darts_jax.data.sources import open_whole, refuse_inside
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.reports.data_summary import DataSummary
 
@@ -25,7 +25,7 @@ def summarize_data(source: Any, **settings: Any) -> DataSummary:
     config = DataConfig(source=as_source(source), **settings)
     sheet = Path(config.sheet).expanduser() if config.sheet else None
     if sheet:
-        _check_sheet(sheet, Path(config.source).expanduser(), config.overwrite)
+        _check_sheet(sheet, config.source, config.overwrite)
     data = open_whole(config.source, config.data_dir, config.data_like, config.test_share)
     summary = DataSummary.of(data, config.image_size, SPACES[config.space])
     if sheet:
@@ -35,10 +35,9 @@ def summarize_data(source: Any, **settings: Any) -> DataSummary:
     return dataclasses.replace(summary, sheet=str(sheet) if sheet else None)
 
 
-def _check_sheet(sheet: Path, source: Path, overwrite: bool) -> None:
+def _check_sheet(sheet: Path, source: str, overwrite: bool) -> None:
     if sheet.suffix.lower() not in (".png", ".jpg", ".jpeg") or not sheet.parent.is_dir():
         raise UserError(f"sheet is {sheet}; name a .png or .jpg file in a folder that exists.")
-    if source.is_dir() and sheet.resolve().is_relative_to(source.resolve()):
-        raise UserError(f"{sheet} would be taken for one of the images; put it outside {source}.")
+    refuse_inside(source, sheet, "--sheet")
     if sheet.exists() and not overwrite:
         raise UserError(f"{sheet} exists; name another file, or give --overwrite.")

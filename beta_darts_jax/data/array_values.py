@@ -36,17 +36,15 @@ def as_pixels(name: str, images: np.ndarray) -> np.ndarray:
     if images.dtype.kind not in "buif":
         raise UserError(f"{name} holds {images.dtype}; give pixels as numbers.")
     low, high, is_float = images.min().item(), images.max().item(), images.dtype.kind == "f"
-    if images.dtype.kind == "b" or (is_float and 0 <= low <= high <= 1):
-        top, dtype = 255, np.dtype(np.uint8)
-    else:
-        top, dtype = 1, np.dtype(np.uint16)
+    is_unit = images.dtype.kind == "b" or (is_float and 0 <= low <= high <= 1)
+    top = 255 if is_unit else 1
     is_coarse = is_float and 0 < high * top < _FEWEST_LEVELS and (images % 1).any()
     if not 0 <= low <= high < 2**16 - 0.5 or is_coarse:
         raise UserError(
             f"{name} has values from {low:.4g} to {high:.4g}; scale them to fill 0 to 1, 0 to 255 "
             "or 0 to 65,535. Normalising is done for you."
         )
-    return np.rint(images * np.float32(top)).astype(dtype)
+    return np.rint(images * np.float32(top)).astype(np.uint8 if is_unit else np.uint16)
 
 
 def as_texts(name: str, values: np.ndarray, count: int, one_hot: bool = False) -> list[str]:

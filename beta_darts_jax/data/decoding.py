@@ -76,8 +76,8 @@ def decode(
         raster, box = _open(content), None
         if crop and isinstance(raster, Image.Image):
             box = _draft(raster, crop(*raster.size), max(height, width))
-        elif crop:
-            box = crop(*np.shape(raster)[1::-1])
+        elif crop and isinstance(raster, np.ndarray):
+            box = crop(*raster.shape[1::-1])
         raster, orientation = _load(raster, content, tones.background)
         picture = _with_8_bits(raster, tones.bit_depth)
         if picture.mode != (mode := "L" if channels == 1 else "RGB"):

@@ -160,7 +160,7 @@ def _check_classes(name: str, names: Sequence[str], labels: np.ndarray, splits: 
 
 def _numbered_groups(name: str, texts: Sequence[str], splits: np.ndarray) -> np.ndarray:
     """An image without a group gets one of its own."""
-    names, groups = _numbered(texts)
+    names, groups = _numbered([unicodedata.normalize("NFKC", text) for text in texts])
     if "" in names:
         alone = np.flatnonzero(groups == names.index(""))
         groups[alone] = len(names) + np.arange(len(alone))

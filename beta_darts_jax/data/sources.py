@@ -25,9 +25,11 @@ def is_own(source: str) -> bool:
     return source not in (SAMPLE, IMAGENET, *OFFICIAL)
 
 
-def must_stream(source: str) -> bool:
-    """Whether only a catalogue can read `source`."""
-    return source == IMAGENET
+def refuse_inside(source: str, path: Path, option: str) -> None:
+    """What is written into a folder of images would be read as some of them."""
+    folder = Path(source).expanduser()
+    if is_own(source) and folder.is_dir() and path.resolve().is_relative_to(folder.resolve()):
+        raise UserError(f"{path} would lie among the images of {source}; choose another {option}.")
 
 
 def refuse_own_settings(source: str, data_like: str | None, test_share: float | None) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from beta_darts_jax.config.methods import with_preset
 from beta_darts_jax.config.search import SearchConfig
 from beta_darts_jax.data.search_sets import SearchSet
-from beta_darts_jax.data.sources import is_own
+from beta_darts_jax.data.sources import is_own, refuse_inside
 from beta_darts_jax.data.splits import ProxySplit, proxy_split
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.records.folders import Identity, RunFolder, SearchFolder
@@ -56,6 +56,7 @@ class Plan:
             config = with_probed_functions(config, images.classes, images.shape)
         identity = Identity(config.settings(), _data_record(config, images, split))
         folder = SearchFolder(config.out or root / f"{config.space}-{identity.digest()}")
+        refuse_inside(config.data, folder.path, "--out")
         folder.check(identity)
         return cls(config, label, images, split, identity, folder)
 

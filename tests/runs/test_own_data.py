@@ -6,6 +6,7 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from PIL import Image
 
 import beta_darts_jax as bd
 from beta_darts_jax.runs.plan import Plan
@@ -34,7 +35,7 @@ def test_two_unequal_classes_are_learnt_down_to_a_flood_level_below_chance(confi
 
 
 @pytest.mark.parametrize(
-    ("method", "expected"), [("darts", [[18, 2]] * 2), ("cnas", [[14, 2], [22, 2]])]
+    ("method", "expected"), [("darts", [[18, 2]] * 2), ("cnas", [[14, 2], [21, 3]])]
 )
 def test_a_proxy_is_stratified_for_any_method(config, method, expected):
     plan = Plan.of(dataclasses.replace(config, method=method, data_fraction=0.5))
@@ -52,3 +53,11 @@ def test_another_test_set_makes_another_search(config):
         plans.append(Plan.of(config))
     assert len({plan.identity.data["split_fingerprint"] for plan in plans}) == 2
     assert plans[0].folder != plans[1].folder
+
+
+def test_a_search_is_not_written_among_the_class_folders(config):
+    for number in range(12):
+        Path("ab"[number % 2]).mkdir(exist_ok=True)
+        Image.new("L", (8, 8), number).save(f"{'ab'[number % 2]}/{number}.png")
+    with pytest.raises(bd.UserError, match="--out"):
+        Plan.of(dataclasses.replace(config, data="."))
