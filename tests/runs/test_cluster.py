@@ -131,12 +131,12 @@ def test_a_killed_shard_loses_no_run_and_does_none_twice(
 @pytest.mark.parametrize("count", [1, 5, 20])
 def test_shards_share_out_distinct_runs_evenly(tiny, tmp_path, monkeypatch, pretend, count):
     monkeypatch.chdir(tmp_path)
+    same_root = tmp_path / "runs"
     configs = [
         bd.CompareConfig(**tiny, methods=("darts", "snas", "beta-darts++"), control=False),
         bd.SearchConfig(**tiny, seeds=(2, 3)),
-        bd.CompareConfig(**tiny, methods=("darts",), seeds=(0, 4), control=False, out=Path("runs")),
+        bd.CompareConfig(**tiny, methods=("darts",), seeds=(0, 4), control=False, out=same_root),
     ]
-    configs[2] = dataclasses.replace(configs[2], out=tmp_path / "runs")  # Another spelling.
     shards = [run_shard(configs, f"{index}/{count}") for index in reversed(range(count))]
 
     done = [path for call in pretend for path in call]
