@@ -2,15 +2,20 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+import math
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
+from beta_darts_jax.config.shared import Precision
 from beta_darts_jax.data.batches import normalize
 from beta_darts_jax.data.image_set import Preprocessing
+from beta_darts_jax.data.inputs import AnyPath, _files, read_inputs
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.spaces import Architecture
 from beta_darts_jax.layers.backend import default_precision
@@ -18,6 +23,8 @@ from beta_darts_jax.spaces import NETWORKS, Network
 from beta_darts_jax.training.step import infer
 
 _BATCH = 64
+_HELD_BYTES = 2**28
+"""The most pixels that `predict` holds at once."""
 _OPTIONAL = "mixed_precision", "squeeze_excite", "micro_batch_size", "stem_stride"
 
 
@@ -44,16 +51,32 @@ class Model:
     """Flax's `params` and `batch_stats`."""
     preprocessing: Preprocessing
     image_shape: tuple[int, ...]
-    class_names: tuple[str, ...] | None
+    class_names: tuple[str, ...]
+    """In the order of the logits. A set without names has its classes' numbers."""
+    central_crop: bool = False
+    """Whether files were cropped to their middle for scoring, or else stretched."""
+    precision: Precision = dataclasses.field(default_factory=default_precision)
 
     @classmethod
-    def of(cls, network: Network, flat: Mapping[str, np.ndarray], data: dict[str, Any]) -> "Model":
+    def of(
+        cls,
+        network: Network,
+        flat: Mapping[str, np.ndarray],
+        data: dict[str, Any],
+        central_crop: bool = False,
+    ) -> "Model":
         """From a run's saved variables, and the `data` of its identity."""
-        mean, std, *rest = data["preprocessing"].values()
-        names = data["class_names"] and tuple(data["class_names"])
+        recorded = data["preprocessing"].items()
+        fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in recorded}
+        names = tuple(map(str, data["class_names"] or range(network.classes)))
         variables = jax.device_put(unflatten_dict(dict(flat), sep="/"))
-        preprocessing = Preprocessing(tuple(mean), tuple(std), *rest)
-        return cls(network, variables, preprocessing, tuple(data["image_shape"]), names)
+        shape = tuple(data["image_shape"])
+        return cls(network, variables, Preprocessing(**fields), shape, names, central_crop)
+
+    def portable(self) -> "Model":
+        """The same weights in float32 throughout, with layers that any backend runs."""
+        network = self.network.clone(form="plain", mixed_precision=False, remat=False)
+        return dataclasses.replace(self, network=network, precision="float32")
 
     def logits(self, images: np.ndarray) -> np.ndarray:
         """[count, classes] for any number of uint8 `images`, each of `image_shape`."""
@@ -65,11 +88,34 @@ class Model:
             )
         found = [np.empty((0, self.network.classes), np.float32)]
         size = min(_BATCH, 1 << (len(images) - 1).bit_length())  # Few sizes, so few compilations.
-        with jax.enable_x64(False), jax.default_matmul_precision(default_precision()):
+        with jax.enable_x64(False), jax.default_matmul_precision(self.precision):
             for first in range(0, len(images), size):
                 batch = np.resize(images[first : first + size], (size, *self.image_shape))
                 found.append(_logits(self.network, self.preprocessing, self.variables, batch))
         return np.concatenate(found)[: len(images)]
+
+    def predict(self, paths: Iterable[AnyPath] | AnyPath) -> tuple[list[str], np.ndarray]:
+        """The image files among `paths` and in their folders, and [files, classes] probabilities.
+
+        Files are decoded as the training's scored images were.
+        """
+        files, size = list_inputs(paths), max(1, _HELD_BYTES // math.prod(self.image_shape))
+        groups = [files[first : first + size] for first in range(0, len(files), size)]
+
+        def read(group: list[str]) -> np.ndarray:
+            return read_inputs(group, self.image_shape, self.preprocessing, self.central_crop)[1]
+
+        for group in groups[1:]:  # So that a damaged file is named before any work is done.
+            read(group)
+        logits = np.concatenate([self.logits(read(group)) for group in groups], dtype=float)
+        return files, np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+
+
+def list_inputs(paths: Iterable[AnyPath] | AnyPath) -> list[str]:
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    if not (files := [file for path in given for file in _files(Path(path).expanduser())]):
+        raise UserError("No image is named; give files, or folders that hold some.")
+    return files
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
