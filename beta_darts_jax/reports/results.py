@@ -149,11 +149,9 @@ class SearchResult:
         """After a search on own data, what its figures are about."""
         if not (self.own_data and self.runs):
             return None
-        kind = genotype_class(self.runs[0].space)
-        figures = f"The sizes are those of the papers' networks for {about(kind, None)}"
-        if self.table:
-            figures = f"{self.table.name}'s figures are about {about(kind, self.table)}"
-        text = f"{figures}, and say nothing of {self.own_data}."
+        sets = _about(genotype_class(self.runs[0].space), self.table)
+        figures = f"{self.table.name}'s figures" if self.table else "The sizes of networks"
+        text = f"{figures} are about {sets}, and not about {self.own_data}."
         if SPACES[self.runs[0].space].recipes:
             command = f"beta-darts train {shlex.quote(str(self.folder))} --baselines --seeds 0 1 2"
             text += f"\n`{command}` tells whether the search helped there."
@@ -234,7 +232,7 @@ def training_hint(folder: Path) -> str:
     return f"This space has no benchmark; `{command}` gives the accuracies of a search's cells."
 
 
-def about(kind: type[Architecture], table: Benchmark | None) -> str:
+def _about(kind: type[Architecture], table: Benchmark | None) -> str:
     """The data sets that a benchmark's accuracies, or else a space's sizes, are about."""
     names = [DATA_SETS[c.split("_")[0]] for c in table.measured] if table else kind.scales
     *others, last = dict.fromkeys(name.split()[0] for name in names)
@@ -243,7 +241,7 @@ def about(kind: type[Architecture], table: Benchmark | None) -> str:
 
 def not_about_own(sheet: Sheet, kind: type[Architecture], table: Benchmark | None) -> Sheet:
     """In the title, which stays with a table that is copied elsewhere."""
-    label = f"figures for {about(kind, table)}, not for your data"
+    label = f"figures for {_about(kind, table)}, not for your data"
     return dataclasses.replace(sheet, title=f"{sheet.title} ({label})")
 
 

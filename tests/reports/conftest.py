@@ -12,7 +12,7 @@ from beta_darts_jax.records.folders import Identity, SearchFolder
 from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status
 
 GROUP = ChoiceGroup("cell", tuple("abcdef"), (*OPERATIONS, "mine"), PARAMETER_FREE)
-DATA = dict(name="made", fingerprint="0", shape=[9, 8, 8, 3], weight_images=64, alpha_images=64)
+DATA = dict(name="cifar10", fingerprint="0", shape=[9, 8, 8, 3], weight_images=64, alpha_images=64)
 
 
 def made_epoch(number, genotype, alpha):
@@ -32,9 +32,9 @@ def write_run(path, label, identity, seed, status, history, groups):
 def write_search():
     """Writes runs by hand. A run is a cell for each epoch, as digits that index the options."""
 
-    def write(path, label, runs, statuses=None):
+    def write(path, label, runs, statuses=None, data="cifar10"):
         path.mkdir(parents=True)
-        identity = Identity(SearchConfig().resolved(1.0, 2.3).settings(), DATA)
+        identity = Identity(SearchConfig().resolved(1.0, 2.3).settings(), DATA | {"name": data})
         for seed, cells in enumerate(runs):
             history = tuple(epoch(number, cell) for number, cell in enumerate(cells, 1))
             status = (statuses or {}).get(seed, Status.FINISHED)

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 import beta_darts_jax as bd
+from beta_darts_jax.records.comparisons import find_listing
 from beta_darts_jax.records.folders import Identity
 from beta_darts_jax.records.predictions import Predictions
 from beta_darts_jax.records.results import Status
 from beta_darts_jax.records.trainings import TrainedRun, TrainingFolder
+from beta_darts_jax.reports.comparison import Comparison
 from beta_darts_jax.reports.trained import TrainedGenotype
 from beta_darts_jax.reports.training import TrainingResult
 
@@ -81,7 +83,7 @@ def test_the_confusion_matrix_has_names_and_a_large_one_is_only_in_json(write_tr
 def test_the_page_has_the_trainings_and_labels_the_benchmark(
     write_search, write_training, tmp_path
 ):
-    write_search(tmp_path / "s", "darts", [["333100"]])
+    write_search(tmp_path / "s", "darts", [["333100"]], data="mine")
     write_training("s/train-0123abcd", 99)
     write_training("s/baseline-resnet-0123abcd", -99)
     page = bd.report(tmp_path / "s").read_text("utf-8")
@@ -93,3 +95,14 @@ def test_the_page_has_the_trainings_and_labels_the_benchmark(
     assert "\n'=<b>" in tables["trained-1-confusion-1.csv"]
     for name in ("accuracy.md", "controls.tex", "runs.md"):
         assert "ImageNet16-120, not for your data" in tables[name]
+
+
+@pytest.mark.parametrize("data", ["cifar10", "mine.npz"])
+def test_only_own_data_labels_the_sizes(write_darts_search, tmp_path, data):
+    folder = write_darts_search(tmp_path / "s", "darts", [[bd.parse_genotype("DARTS_V2")]])
+    manifest = folder / "seed-0" / "run.json"
+    manifest.write_text(manifest.read_text("utf-8").replace('"cifar10"', f'"{data}"'), "utf-8")
+    comparison, is_own = Comparison.of(folder, find_listing(folder)), data != "cifar10"
+    for result in (comparison, comparison.variants["darts"].search):
+        assert ("for CIFAR-10 and ImageNet, not for your data" in str(result)) == is_own
+        assert ("--baselines" in str(result.to_json()["caveat"])) == is_own
