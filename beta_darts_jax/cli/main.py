@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -13,16 +14,22 @@ import tyro
 from beta_darts_jax import __version__
 from beta_darts_jax.cli.compare import Compare
 from beta_darts_jax.cli.count import Count
+from beta_darts_jax.cli.data import Data
+from beta_darts_jax.cli.export import Export
 from beta_darts_jax.cli.import_benchmark import ImportBenchmark
 from beta_darts_jax.cli.lookup import Lookup
+from beta_darts_jax.cli.predict import Predict
 from beta_darts_jax.cli.report import Report
 from beta_darts_jax.cli.search import Search
 from beta_darts_jax.cli.train import Train
 from beta_darts_jax.errors import UserError
 
 COMMANDS: dict[str, Callable[..., Any]] = {
+    "data": Data,
     "search": Search,
     "train": Train,
+    "export": Export,
+    "predict": Predict,
     "compare": Compare,
     "report": Report,
     "lookup": Lookup,
@@ -41,7 +48,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         command = _parse(arguments)
         result = command.run()
-        print(json.dumps(result.to_json()) if getattr(command, "json", False) else result)
+        print(
+            json.dumps(result.to_json()) if getattr(command, "json", False) else result, flush=True
+        )
+    except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

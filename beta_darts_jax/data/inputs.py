@@ -17,17 +17,22 @@ from beta_darts_jax.errors import UserError
 AnyPath = str | os.PathLike[str]
 
 
+def list_inputs(paths: Iterable[AnyPath] | AnyPath) -> list[str]:
+    """Files, and the images at any depth in folders."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    if not (files := [file for path in given for file in _files(Path(path).expanduser())]):
+        raise UserError("No image is named; give files, or folders that hold some.")
+    return files
+
+
 def read_inputs(
     paths: Iterable[AnyPath] | AnyPath,
     shape: tuple[int, ...],
     preprocessing: Preprocessing,
     central_crop: bool,
 ) -> tuple[list[str], np.ndarray]:
-    """The names and uint8 pixels of files, and of the images at any depth in folders."""
-    given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    files = [file for path in given for file in _files(Path(path).expanduser())]
-    if not files:
-        raise UserError("No image is named; give files, or folders that hold some.")
+    """The names and uint8 pixels of the files that `list_inputs` finds."""
+    files = list_inputs(paths)
     if len(files) > (most := MAX_BYTES // int(np.prod(shape))):
         raise UserError(f"These are {len(files):,} images; give at most {most:,} at a time.")
     images, shape = np.empty((len(files), *shape), np.uint8), tuple(shape)

@@ -30,7 +30,7 @@ class Repeated(nn.Module):
 
         updates, apply = [], functools.partial(_apply, block)
         apply_block = jax.checkpoint(apply) if self.remat else apply
-        for variables in _unstack(self.variables):
+        for variables in _unstack(self.variables) or [{}] * self.depth:
             x, updated = apply_block(variables, x, *shared)
             updates.append(updated)
         if self.is_mutable_collection("batch_stats"):

@@ -1,23 +1,17 @@
-"""Sets the driver to work on trainings, and loads what they leave."""
+"""Sets the driver to work on trainings."""
 
 import contextlib
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from beta_darts_jax.config.checks import as_tuple
-from beta_darts_jax.config.functions import Function, name_of
-from beta_darts_jax.config.train import TrainConfig
-from beta_darts_jax.errors import UserError
-from beta_darts_jax.genotypes.spaces import parse_genotype
 from beta_darts_jax.progress import progress_bar
 from beta_darts_jax.records.trainings import TrainingFolder
 from beta_darts_jax.runs import environment
 from beta_darts_jax.runs.driver import Driver, Run, driver_for
-from beta_darts_jax.runs.training_plan import TrainingPlan, with_probed_operations
-from beta_darts_jax.training.model import Model, build_network
+from beta_darts_jax.runs.training_plan import TrainingPlan
+from beta_darts_jax.training.model import build_network
 from beta_darts_jax.training.program import Numbers, TrainingProgram
 
 
@@ -68,34 +62,6 @@ def training_run(plan: TrainingPlan, seed: int) -> Run:
     )
     name = f"{plan.folder.path.name}, seed {seed}"
     return Run(name, seed, Numbers.of(plan.config, seed), folder, begin, stream=stream)
-
-
-def load_model(folder: Path | str, operations: Sequence[Function] = ()) -> Model:
-    """The trained network in one seed's folder, or in a training's folder with one seed.
-
-    Args:
-        operations: Those of your own that its genotype uses. A folder holds no code.
-    """
-    runs = TrainingFolder(Path(folder).expanduser()).runs()
-    if len(runs) != 1:
-        raise UserError(f"{folder} holds {len(runs)} training runs; give one seed-N folder.")
-    if not runs[0].has_result or runs[0].read().top1 is None:
-        raise UserError(f"The run in {folder} has diverged or not yet ended, so it has no model.")
-    settings, data = vars(runs[0].identity()).values()
-    recorded = settings.get("operations", [])
-    names = [each.partition(" = ")[0] for each in recorded]
-    genotype = parse_genotype(settings["genotype"], settings["space"], names)
-
-    given = {name_of(each): each for each in as_tuple(operations)}
-    config = TrainConfig(architecture=str(genotype), channels=settings["channels"])
-    config = with_probed_operations(config, genotype, tuple(given[n] for n in names if n in given))
-    if config.settings().get("operations", []) != recorded:
-        raise UserError(
-            f"This model needs the operations that it was trained with: {', '.join(names)}."
-        )
-    environment.cache_compilations()
-    network = build_network(genotype, data["classes"], settings, operations=config.operations)
-    return Model.of(network, runs[0].variables(), data)
 
 
 def _check_scored_images(plan: TrainingPlan) -> None:

@@ -3,9 +3,7 @@
 import dataclasses
 import functools
 import math
-import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,7 +13,7 @@ from flax.traverse_util import unflatten_dict
 from beta_darts_jax.config.shared import Precision
 from beta_darts_jax.data.batches import normalize
 from beta_darts_jax.data.image_set import Preprocessing
-from beta_darts_jax.data.inputs import AnyPath, _files, read_inputs
+from beta_darts_jax.data.inputs import AnyPath, list_inputs, read_inputs
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.spaces import Architecture
 from beta_darts_jax.layers.backend import default_precision
@@ -109,13 +107,6 @@ class Model:
             read(group)
         logits = np.concatenate([self.logits(read(group)) for group in groups], dtype=float)
         return files, np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
-
-
-def list_inputs(paths: Iterable[AnyPath] | AnyPath) -> list[str]:
-    given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    if not (files := [file for path in given for file in _files(Path(path).expanduser())]):
-        raise UserError("No image is named; give files, or folders that hold some.")
-    return files
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

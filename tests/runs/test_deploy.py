@@ -87,10 +87,8 @@ def test_a_folder_of_trainings_stands_for_the_one_scored_on_the_test_set(copy, t
         find_run(tmp_path)
 
 
-def test_the_page_on_deploying_runs(copy, scans, capsys, monkeypatch):
+def test_the_page_on_deploying_runs(copy, scans, capsys):
     copy(Path("found/train-0"))
-    for name, function in {"export": export, "predict": predict, "load_model": load_model}.items():
-        monkeypatch.setattr(bd, name, function, raising=False)
     for command in re.findall(r"^beta-darts (.*)", PAGE, re.MULTILINE):
         assert main(shlex.split(command)) == 0
     assert "differs from JAX" in capsys.readouterr().out

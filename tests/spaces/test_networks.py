@@ -1,8 +1,10 @@
 """The stand-alone networks."""
 
 import dataclasses
+import functools
 
 import chex
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,9 +16,12 @@ from beta_darts_jax.choices import Mixture
 from beta_darts_jax.genotypes.darts import PUBLISHED, Genotype
 from beta_darts_jax.genotypes.nasbench201 import OPERATIONS, Cell
 from beta_darts_jax.genotypes.sizes import Scale
+from beta_darts_jax.genotypes.spaces import parse_genotype
 from beta_darts_jax.layers.normalization import Mode
+from beta_darts_jax.layers.repetition import Repeated
 from beta_darts_jax.spaces import NETWORKS, DartsNetwork, NasBench201Network
 from beta_darts_jax.spaces.darts_network import FixedCell, _two_windows
+from beta_darts_jax.spaces.nasbench201 import FixedCell
 from beta_darts_jax.spaces.network import Drops
 
 KEY, MODE = jax.random.key(0), Mode(True, np.ones(2))
@@ -42,6 +47,17 @@ def shapes(genotype, scale, **settings):
         (2, scale.image_size, scale.image_size, scale.image_channels), "f"
     )
     return jax.eval_shape(network.init_with_output, KEY, images, MODE)
+
+
+def test_a_cell_without_weights_is_still_applied():
+    x = np.random.default_rng(0).normal(size=(2, 8, 8, 3)).astype("f")
+    cell = parse_genotype("|none~0|+|none~0|none~1|+|avg_pool_3x3~0|none~1|none~2|")
+    stage = Repeated(functools.partial(FixedCell, "plain", (), cell), 3)
+    expected = x
+    for _ in range(3):
+        expected = nn.avg_pool(expected, (3, 3), padding="SAME", count_include_pad=False)
+    found, _ = stage.apply(stage.init(KEY, x, MODE), x, MODE, mutable="batch_stats")
+    np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def count(tree):
