@@ -1,3 +1,4 @@
+from .api.cluster import execute as execute
 from .api.cluster import run_shard as run_shard
 from .api.cluster import submit as submit
 from .api.data import summarize_data as summarize_data

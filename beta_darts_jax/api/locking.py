@@ -2,10 +2,12 @@
 
 import collections
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from beta_darts_jax.errors import UserError
+from beta_darts_jax.runs import hosts
 from beta_darts_jax.runs.plan import Plan
 from beta_darts_jax.runs.training_plan import TrainingPlan
 
@@ -14,6 +16,13 @@ AnyPlan = Plan | TrainingPlan
 
 def unfinished(plan: AnyPlan) -> list[int]:
     return plan.to_search() + plan.to_project() if isinstance(plan, Plan) else plan.to_train()
+
+
+def check_hosts_agree(plans: Sequence[AnyPlan]) -> None:
+    """It also keeps each host from writing until all have seen what is left to do."""
+    if hosts.count() > 1:
+        facts = [(plan.identity.digest(), unfinished(plan)) for plan in plans]
+        hosts.check_same(facts, "their settings, data or finished runs")
 
 
 @contextlib.contextmanager
@@ -25,12 +34,17 @@ def claiming(plans: Sequence[AnyPlan]) -> Iterator[list[Path]]:
     wanted = collections.defaultdict(set)
     for plan in plans:
         wanted[plan.folder].update(unfinished(plan))
+    runs = [folder.run(seed).path for folder, seeds in wanted.items() for seed in sorted(seeds)]
+    elsewhere: set[Path] = set()
     with contextlib.ExitStack() as claims:
-        elsewhere = []
-        for folder, identity in {plan.folder: plan.identity for plan in plans}.items():
-            held = claims.enter_context(folder.claiming(identity, wanted[folder]))
-            elsewhere += [folder.run(seed).path for seed in sorted(held)]
-        yield elsewhere
+
+        def claim() -> None:
+            for folder, identity in {plan.folder: plan.identity for plan in plans}.items():
+                held = claims.enter_context(folder.claiming(identity, wanted[folder]))
+                elsewhere.update(folder.run(seed).path for seed in held)
+
+        hosts.on_writer(claim)
+        yield list(itertools.compress(runs, hosts.largest(*(run in elsewhere for run in runs))))
 
 
 @contextlib.contextmanager

@@ -6,15 +6,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from beta_darts_jax.api.locking import writing
+from beta_darts_jax.api.locking import check_hosts_agree, writing
 from beta_darts_jax.config.compare import CompareConfig
 from beta_darts_jax.config.search import SearchConfig
+from beta_darts_jax.data.arrays import with_source
 from beta_darts_jax.data.search_sets import SearchSet
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.progress import note
 from beta_darts_jax.records.comparisons import Listed, Listing
 from beta_darts_jax.reports.comparison import Comparison
 from beta_darts_jax.reports.results import SearchResult
+from beta_darts_jax.runs import hosts
 from beta_darts_jax.runs.plan import DEFAULT_ROOT, Plan
 
 
@@ -28,14 +30,16 @@ def search(config: SearchConfig | None = None, /, **changes: Any) -> SearchResul
     Raises:
         UserError: For a bad setting, function or file, or a folder that holds another search.
     """
-    config = dataclasses.replace(config or SearchConfig(), **changes)
+    config = dataclasses.replace(config or SearchConfig(), **with_source(changes))
+    hosts.join(config)
     plan = Plan.of(config)
+    check_hosts_agree([plan])
     data = plan.identity.describe_data()
     if not plan.is_done:
         with writing([plan]):
             _run([plan], f"Searching in {plan.folder.path} on {data}.")
     for run in plan.runs.values():
-        if not run.has_figures:
+        if not run.has_figures and hosts.is_writer():
             from beta_darts_jax.reports.figures import draw_run
 
             draw_run(run)
@@ -55,10 +59,13 @@ def compare(config: SearchConfig | None = None, /, **changes: Any) -> Comparison
     given = (
         {name: value for name, value in vars(config).items() if name != "method"} if config else {}
     )
-    root, listing, plans = plan_comparison(CompareConfig(**given | changes), shared_images())
+    grid = CompareConfig(**given | with_source(changes))
+    hosts.join(grid)
+    root, listing, plans = plan_comparison(grid, shared_images())
+    check_hosts_agree(plans)
     missing = [plan for plan in plans if not plan.is_done]
     with writing(missing):
-        listing.write(root)
+        hosts.on_writer(lambda: listing.write(root))
         count = len({plan.folder.run(seed) for plan in missing for seed in plan.to_search()})
         _run(missing, f"Comparing in {root}; searches still to run: {count}.")
     return Comparison.of(root, listing)

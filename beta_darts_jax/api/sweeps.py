@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from beta_darts_jax.api.locking import AnyPlan, claiming, unfinished
+from beta_darts_jax.api.locking import AnyPlan, check_hosts_agree, claiming, unfinished
 from beta_darts_jax.api.searches import plan_comparison, shared_images
 from beta_darts_jax.config.compare import CompareConfig
 from beta_darts_jax.config.functions import first_line
@@ -20,6 +20,7 @@ from beta_darts_jax.errors import UserError
 from beta_darts_jax.progress import note
 from beta_darts_jax.records.comparisons import Listing
 from beta_darts_jax.reports.shards import Outcome, RunOutcome
+from beta_darts_jax.runs import hosts
 from beta_darts_jax.runs.plan import DEFAULT_ROOT, Plan
 from beta_darts_jax.runs.training_plan import TrainingPlan
 
@@ -85,6 +86,7 @@ class Sweep:
         """Raises for every mistake that can be known beforehand, and writes nothing."""
         load, plans, listings = shared_images(), list[AnyPlan](), {}
         for config in configs:
+            hosts.join(config)
             if isinstance(config, CompareConfig):
                 root, listings[root], compared = plan_comparison(config, load)
                 plans += compared
@@ -92,6 +94,7 @@ class Sweep:
                 plans.append(Plan.of(config, DEFAULT_ROOT, load))
             else:
                 plans += TrainingPlan.all_of(config)
+        check_hosts_agree(plans)
         groups: dict[Hashable, list[Task]] = {}
         for task in _distinct_tasks(plans):
             groups.setdefault(task.compilation, []).append(task)
@@ -99,7 +102,7 @@ class Sweep:
 
     def write_listings(self) -> None:
         for root, listing in self.listings.items():
-            listing.write(root)
+            hosts.on_writer(functools.partial(listing.write, root))
 
 
 def divide(tasks: Sequence[Task], count: int) -> dict[int, list[Task]]:
@@ -131,6 +134,8 @@ def _isolating_failures(tasks: list[Task], outcomes: dict[Task, RunOutcome]) -> 
     try:
         return _attempt(tasks, outcomes)
     except Exception as error:
+        if hosts.count() > 1:  # The others may not have failed, and would go on alone.
+            raise
         is_explained = isinstance(error, UserError | OSError)
         cause = str(error) if is_explained else first_line(error)
         if len(tasks) == 1:

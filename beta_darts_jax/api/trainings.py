@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from beta_darts_jax.api.locking import writing
+from beta_darts_jax.api.locking import check_hosts_agree, writing
 from beta_darts_jax.config.train import TrainConfig
+from beta_darts_jax.data.arrays import with_source
 from beta_darts_jax.progress import note
 from beta_darts_jax.reports.trained import TrainedGenotype
 from beta_darts_jax.reports.training import TrainingResult
+from beta_darts_jax.runs import hosts
 from beta_darts_jax.runs.training_plan import TrainingPlan
 
 
@@ -24,10 +26,14 @@ def train(what: TrainConfig | Path | str, /, **changes: Any) -> TrainingResult:
         UserError: For a bad setting, genotype or file, or a folder that holds other runs.
     """
     config = what if isinstance(what, TrainConfig) else TrainConfig(architecture=str(what))
-    plans = TrainingPlan.all_of(dataclasses.replace(config, **changes))
+    config = dataclasses.replace(config, **with_source(changes))
+    hosts.join(config)
+    plans = TrainingPlan.all_of(config)
+    check_hosts_agree(plans)
     if missing := [plan for plan in plans if plan.to_train()]:
         with writing(missing):
-            note(f"Training in {', '.join(str(plan.folder.path) for plan in missing)}.")
+            more = f" and {len(missing) - 1} more" * (len(missing) > 1)
+            note(f"Training in {missing[0].folder.path}{more}.")
             from beta_darts_jax.runs.training import run_trainings
 
             run_trainings(missing)

@@ -23,6 +23,7 @@ from beta_darts_jax.cli.report import Report
 from beta_darts_jax.cli.search import Search
 from beta_darts_jax.cli.train import Train
 from beta_darts_jax.errors import UserError
+from beta_darts_jax.reports.shards import RunsFailed
 
 COMMANDS: dict[str, Callable[..., Any]] = {
     "data": Data,
@@ -56,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
-        return 2
+        return 1 if isinstance(error, RunsFailed) else 2
     except KeyboardInterrupt:
         print("Interrupted. Run the same command to carry on.", file=sys.stderr)
         return 130

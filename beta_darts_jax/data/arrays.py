@@ -84,6 +84,12 @@ def as_source(value: Any) -> str:
     )
 
 
+def with_source(settings: dict[str, Any]) -> dict[str, Any]:
+    """`settings`, with any arrays given as `data` stored and named."""
+    data = settings.get("data")
+    return settings if data is None else settings | {"data": as_source(data)}
+
+
 def list_sets(train: ImageSet, test: ImageSet) -> Listing:
     arrays = dict(
         x_train=train.images, y_train=train.labels, x_test=test.images, y_test=test.labels

@@ -4,6 +4,7 @@ The compiler partitions whatever reads the batch, so statistics, losses and grad
 the whole batch, in a user's functions too.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -31,3 +32,11 @@ def split_batch(batch: Any) -> Any:
     # Were the images drawn and padded in parts, those would have to move between devices.
     whole = jax.lax.with_sharding_constraint(whole, PartitionSpec())
     return jax.lax.with_sharding_constraint(whole, PartitionSpec(DATA))
+
+
+def map_images(function: Callable[[jax.Array], jax.Array], images: jax.Array) -> jax.Array:
+    """`function(images)`, for one that treats each image by itself, with the work dealt out."""
+    if batch_parts() == 1:
+        return function(images)
+    results = function(split_batch((images, jnp.zeros(len(images), int)))[0])
+    return jax.lax.with_sharding_constraint(results, PartitionSpec())[: len(images)]

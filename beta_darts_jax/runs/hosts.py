@@ -70,7 +70,7 @@ def on_writer(action: Callable[[], object]) -> None:
 
 
 def _of_each_host(values: Any) -> list[list[float]]:
-    if count() == 1:
+    if count() == 1 or not values:
         return [list(values)]
     import numpy as np
     from jax.experimental import multihost_utils

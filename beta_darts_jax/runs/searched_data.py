@@ -46,10 +46,10 @@ class SearchedData:
             return
         is_same_source = self._is_source_of(config)
         if config.holdout and is_same_source:
-            raise UserError(
-                f"holdout {config.holdout} would score on images that the search saw. Use "
-                "--score-on valid or, with no such split, give the genotype in place of the search."
-            )
+            seen = f"holdout {config.holdout} scores on images that the search saw"
+            if config.baselines:
+                raise UserError(f"{seen}, which would favour its cell; drop it or --baselines.")
+            note(f"{seen}, so use it only to choose settings.")
         if sets.split_fingerprint == self.split_fingerprint:
             return
         if not is_same_source:

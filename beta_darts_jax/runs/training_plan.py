@@ -8,7 +8,7 @@ from beta_darts_jax.config.functions import name_of
 from beta_darts_jax.config.shared import SAMPLE, is_imagenet
 from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.config.train import TrainConfig
-from beta_darts_jax.data.sources import is_own
+from beta_darts_jax.data.sources import is_own, refuse_inside
 from beta_darts_jax.data.training_sets import TrainingSets
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.spaces import Architecture
@@ -70,6 +70,7 @@ class TrainingPlan:
             path = config.out
         if config.out and config.out.is_file():
             raise UserError(f"{config.out} is a file; give a folder as --out.")
+        refuse_inside(str(config.data), path, "--out")
         TrainingFolder(path).check(identity)
         return cls(config, genotype, origin, sets, identity, TrainingFolder(path))
 

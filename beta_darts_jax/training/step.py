@@ -9,7 +9,9 @@ import optax
 from jax.typing import ArrayLike
 
 from beta_darts_jax.layers.accumulation import accumulate
+from beta_darts_jax.layers.backend import splittable
 from beta_darts_jax.layers.normalization import Mode
+from beta_darts_jax.layers.splitting import map_images
 from beta_darts_jax.spaces.network import Drops, Network
 
 Batch = tuple[jax.Array, jax.Array]
@@ -63,6 +65,8 @@ def train_step(
 ) -> tuple[TrainState, Scores, jax.Array]:
     """Also returns the batch's scores, and the gradient's norm before clipping."""
 
+    network = network.clone(form=splittable(network.form))
+
     def loss(weights: optax.Params, batch_stats: Any, part: Batch, drops: Drops | None) -> Any:
         images, labels = part
         # Padding copies a real image. Any other could overflow under the statistics of a few.
@@ -96,8 +100,13 @@ def train_step(
 
 def infer(network: Network, variables: Any, images: jax.Array) -> jax.Array:
     """Logits with the running statistics, so that each image stands alone."""
-    logits: Any = network.apply(variables, images, Mode(False, jnp.ones(len(images))))
-    return logits.main
+    network = network.clone(form=splittable(network.form))
+
+    def run(images: jax.Array) -> jax.Array:
+        logits: Any = network.apply(variables, images, Mode(False, jnp.ones(len(images))))
+        return logits.main
+
+    return map_images(run, images)
 
 
 def score(logits: jax.Array, labels: jax.Array) -> Scores:

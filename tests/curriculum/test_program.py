@@ -45,7 +45,9 @@ class Watched:
             states, take_steps = prepare(driver, group, lanes)
             every = [states]
             for index in range(len(TASKS)):
-                every.append(take_steps(jax.device_put(every[-1], may_alias=False), index, index + 1))
+                every.append(
+                    take_steps(jax.device_put(every[-1], may_alias=False), index, index + 1)
+                )
             self.states = jax.tree.map(lambda x: np.asarray(x)[0], [each.program for each in every])
             return states, take_steps
 

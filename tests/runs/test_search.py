@@ -202,7 +202,7 @@ def test_presets_and_execution_are_no_part_of_a_runs_identity(finished, tiny, re
 
 def test_a_folder_in_use_is_refused(finished, tiny_arguments, program_command, snapshot):
     folder = SearchFolder(finished)
-    with folder.writing(folder.run(0).identity()):
+    with folder.claiming(folder.run(0).identity(), [5]):
         before = snapshot(finished / "seed-0")
         command = [*program_command, *tiny_arguments, "--seeds", "0", "5", "--out", str(finished)]
         refused = subprocess.run(command, capture_output=True, text=True)

@@ -71,7 +71,8 @@ def test_a_training_takes_its_searchs_data_and_keeps_its_test_set(tmp_path, monk
     with pytest.raises(bd.UserError, match=r"Drop --test-share 0\.4"):
         plan_of(".", test_share=0.4)
     with pytest.raises(bd.UserError, match="images that the search saw"):
-        plan_of(".", holdout=0.2)
+        plan_of(".", holdout=0.2, baselines=True)
+    assert len(plan_of(".", holdout=0.2).sets.scored) == round(0.2 * len(plan.sets.train))
     write_stripes("../set.npz", side=20, train=120)
     with pytest.raises(bd.UserError, match="files have changed"):
         plan_of(".")

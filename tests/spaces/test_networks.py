@@ -19,9 +19,8 @@ from beta_darts_jax.genotypes.sizes import Scale
 from beta_darts_jax.genotypes.spaces import parse_genotype
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.layers.repetition import Repeated
-from beta_darts_jax.spaces import NETWORKS, DartsNetwork, NasBench201Network
+from beta_darts_jax.spaces import NETWORKS, DartsNetwork, NasBench201Network, nasbench201
 from beta_darts_jax.spaces.darts_network import FixedCell, _two_windows
-from beta_darts_jax.spaces.nasbench201 import FixedCell
 from beta_darts_jax.spaces.network import Drops
 
 KEY, MODE = jax.random.key(0), Mode(True, np.ones(2))
@@ -52,7 +51,7 @@ def shapes(genotype, scale, **settings):
 def test_a_cell_without_weights_is_still_applied():
     x = np.random.default_rng(0).normal(size=(2, 8, 8, 3)).astype("f")
     cell = parse_genotype("|none~0|+|none~0|none~1|+|avg_pool_3x3~0|none~1|none~2|")
-    stage = Repeated(functools.partial(FixedCell, "plain", (), cell), 3)
+    stage = Repeated(functools.partial(nasbench201.FixedCell, "plain", (), cell), 3)
     expected = x
     for _ in range(3):
         expected = nn.avg_pool(expected, (3, 3), padding="SAME", count_include_pad=False)
