@@ -38,11 +38,7 @@ def search(config: SearchConfig | None = None, /, **changes: Any) -> SearchResul
     if not plan.is_done:
         with writing([plan]):
             _run([plan], f"Searching in {plan.folder.path} on {data}.")
-    for run in plan.runs.values():
-        if not run.has_figures and hosts.is_writer():
-            from beta_darts_jax.reports.figures import draw_run
-
-            draw_run(run)
+    hosts.on_writer(lambda: _draw_missing_figures(plan))
     return SearchResult.of(plan.folder.path, data, plan.read())
 
 
@@ -89,6 +85,14 @@ def plan_comparison(
         entries.append(Listed(variant.label, plan.folder.path.name, plan.projection, *partners))
         plans.append(plan)
     return root, Listing(tuple(entries), grid.metric, grid.seeds), plans
+
+
+def _draw_missing_figures(plan: Plan) -> None:
+    for run in plan.runs.values():
+        if not run.has_figures:
+            from beta_darts_jax.reports.figures import draw_run
+
+            draw_run(run)
 
 
 def _run(plans: Sequence[Plan], announcement: str) -> None:

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tyro
@@ -48,7 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     try:
         command = _parse(arguments)
-        result = command.run()
+        with _stdout_to_stderr():
+            result = command.run()
         print(
             json.dumps(result.to_json()) if getattr(command, "json", False) else result, flush=True
         )
@@ -62,6 +63,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Interrupted. Run the same command to carry on.", file=sys.stderr)
         return 130
     return 0
+
+
+@contextlib.contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Keeps what libraries and users' functions print out of the result."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def _parse(arguments: list[str]) -> Any:

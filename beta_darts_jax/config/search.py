@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Iterable
 from typing import Any, Literal, get_args
 
@@ -144,8 +143,6 @@ class SearchConfig(RunConfig):
 
     def __post_init__(self) -> None:
         self._check(_RULES)
-        if isinstance(self.data, os.PathLike):
-            self._set("data", os.fspath(self.data))
         known = OneOf(get_args(Diagnostic))
         asked = {known.check("a diagnostic", each) for each in as_tuple(self.diagnostics)}
         self._set("diagnostics", tuple(sorted(asked)))

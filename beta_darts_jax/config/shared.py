@@ -1,6 +1,7 @@
 """The settings that searching and training have in common."""
 
 import dataclasses
+import os
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -102,6 +103,14 @@ class RunConfig:
         for name in ("data_dir", "out"):
             if getattr(self, name) is not None:
                 self._set(name, Path(getattr(self, name)).expanduser())
+
+        if isinstance(data := vars(self)["data"], os.PathLike):
+            self._set("data", os.fspath(data))
+        elif not isinstance(data, str | None):
+            raise UserError(
+                f"data is a {type(data).__name__}; give a name or a path, such as `from_arrays` "
+                "returns."
+            )
 
         if self.micro_batch_size == 1:
             raise UserError("micro_batch_size is 1, but batch statistics need at least 2 images.")

@@ -180,8 +180,6 @@ class TrainConfig(RunConfig):
     def __post_init__(self) -> None:
         self._check(_RULES)
         self._set("architecture", str(self.architecture))
-        if self.data is not None:
-            self._set("data", str(self.data))
         if self.holdout and self.score_on == "valid":
             raise UserError(
                 f"holdout is {self.holdout} and score_on is valid, but each names the images to "

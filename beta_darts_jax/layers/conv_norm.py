@@ -56,17 +56,20 @@ class ConvNorm(nn.Module):
         return branch([self], x, mode, self.form)[0]
 
     def pending(self, y: jax.Array, moments: jax.Array, mode: Mode) -> Pending:
-        norm = self.norm
-        if mode.training:
-            norm.track(moments, y, mode)
-        moments = moments if mode.training else norm.running.value
-        return Pending(y, moments, norm.scale, norm.bias, self.activation, self.epsilon)
+        return pending(self.norm, y, moments, mode, self.activation, self.epsilon)
 
 
-def branch(
-    layers: Sequence[ConvNorm | Window], x: Pending, mode: Mode, form: LayerForm
-) -> list[Pending]:
-    """Applies each convolution or max pool to `x`."""
+def pending(norm: BatchNorm, y: jax.Array, moments: jax.Array, mode: Mode, *rest: Any) -> Pending:
+    """`y` and its batch `moments`, for `norm` to be applied by whoever reads it."""
+    if mode.training:
+        norm.track(moments, y, mode)
+    return Pending(
+        y, moments if mode.training else norm.running.value, norm.scale, norm.bias, *rest
+    )
+
+
+def branch(layers: Sequence[Any], x: Pending, mode: Mode, form: LayerForm) -> list[Pending]:
+    """Applies to `x` each max pool's `Window`, or layer with a `ConvNorm`'s three members."""
     windows = [each if isinstance(each, Window) else each.window for each in layers]
     kernels = [None if isinstance(each, Window) else each.kernel for each in layers]
     kinds: Any = list(map(functools.partial(map_for, inputs=x.values.shape[3]), windows, kernels))

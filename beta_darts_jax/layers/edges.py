@@ -11,32 +11,57 @@ import numpy as np
 from beta_darts_jax.config.functions import name_of
 from beta_darts_jax.genotypes.nasbench201 import KERNEL_SIZES, OPERATIONS
 from beta_darts_jax.layers.backend import LayerForm
+from beta_darts_jax.layers.conv_norm import branch, pending
 from beta_darts_jax.layers.cpu.fused_edge import fused_edge
+from beta_darts_jax.layers.fans import Fan
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.layers.operations import Operation, ReluConvNorm, UserOperation
+from beta_darts_jax.layers.pending import Pending
 from beta_darts_jax.layers.pooling import pool
+from beta_darts_jax.layers.windows import Window
 
 _FUSED = tuple(
     map(OPERATIONS.index, ("nor_conv_1x1", "nor_conv_3x3", "skip_connect", "avg_pool_3x3"))
 )
 
-Layer = Callable[[jax.Array, Mode], jax.Array]
-_WEIGHTLESS: dict[str, Layer] = {
+_WEIGHTLESS: dict[str, Callable[[jax.Array, Mode], jax.Array]] = {
     "none": lambda x, _: jnp.zeros_like(x),
     "skip_connect": lambda x, _: x,
     "avg_pool_3x3": lambda x, _: pool(x),
 }
 
 
+class FixedConv(ReluConvNorm):
+    """In a stand-alone network, which leaves the normalisation to the sum that reads it."""
+
+    @property
+    def window(self) -> Window:
+        return Window("convolution", self.size)
+
+    @property
+    def kernel(self) -> jax.Array:
+        return self.conv.kernel
+
+    def pending(self, y: jax.Array, moments: jax.Array, mode: Mode) -> Pending:
+        return pending(self.norm, y, moments, mode)
+
+    def term(self, x: jax.Array, mode: Mode) -> Pending:
+        return branch([self], Pending(x, activation="relu"), mode, self.form)[0]
+
+
 def fixed_edge(
-    operation: str, channels: int, form: LayerForm, own: tuple[Operation, ...], name: str
-) -> Layer:
+    operation: str, x: jax.Array, mode: Mode, form: LayerForm, own: tuple[Operation, ...], name: str
+) -> Pending:
     """One of NAS-Bench-201's operations or the user's, in a stand-alone network."""
     if operation in KERNEL_SIZES:
-        return ReluConvNorm(channels, channels, KERNEL_SIZES[operation], form, name=name)
+        width = x.shape[-1]
+        return FixedConv(width, width, KERNEL_SIZES[operation], form, name=name).term(x, mode)
+    if operation == "avg_pool_3x3":
+        return Pending(Fan((operation,), form, name=name)(x, mode)[0])
     if operation in _WEIGHTLESS:
-        return _WEIGHTLESS[operation]
-    return UserOperation({name_of(each): each for each in own}[operation], form, name=name)
+        return Pending(_WEIGHTLESS[operation](x, mode))
+    layer = UserOperation({name_of(each): each for each in own}[operation], form, name=name)
+    return Pending(layer(x, mode))
 
 
 class MixedEdge(nn.Module):
@@ -94,10 +119,8 @@ class MixedEdge(nn.Module):
         reordered = jnp.stack([weights[index] for index in order.tolist()])
         out, moments = fused_edge(x, kernels, reordered, mode.shares, fixed, runs)
         if mode.training:
-            for branch, layer in enumerate(layers):
-                layer.norm.track(
-                    moments[:, branch], x, mode, None if runs is None else runs[branch]
-                )
+            for index, layer in enumerate(layers):
+                layer.norm.track(moments[:, index], x, mode, None if runs is None else runs[index])
         return out
 
 

@@ -8,6 +8,9 @@ from typing import Any
 from beta_darts_jax.config.shared import RunConfig
 from beta_darts_jax.errors import UserError
 
+_PARTING_SECONDS = 30
+"""How long a host that exits waits for the others, before all of them are ended."""
+
 
 def join(config: RunConfig) -> None:
     """Connects to the other hosts, if `config` has any. It must precede all use of a device."""
@@ -24,6 +27,7 @@ def join(config: RunConfig) -> None:
             *(address, config.hosts, config.host_index),
             cluster_detection_method=address and "deactivate",
             coordinator_bind_address=address,  # JAX would listen on every interface.
+            shutdown_timeout_seconds=_PARTING_SECONDS,
         )
     except (ValueError, RuntimeError) as error:
         raise UserError(

@@ -33,6 +33,8 @@ class Saver(contextlib.AbstractContextManager):
             if folder in self._ended or (only_ended and not has_ended):
                 continue
             state = jax.tree.map(lambda x, lane=lane: x[lane, ...], states)
+            if hosts.count() > 1:  # Orbax would name two saves' barriers alike.
+                self.wait()
             wait = checkpoints.start_saving(folder.checkpoints, int(state.steps), state)
             self._unfinished.callback(wait)
             if has_ended:

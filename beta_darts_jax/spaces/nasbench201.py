@@ -1,6 +1,7 @@
 """The NAS-Bench-201 space (Dong and Yang, 2020): one cell of six edges, in three stages."""
 
 import functools
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
@@ -17,10 +18,12 @@ from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 from beta_darts_jax.genotypes.nasbench201 import EDGES, NODES, OPERATIONS, PARAMETER_FREE, Cell
 from beta_darts_jax.layers.backend import LayerForm
+from beta_darts_jax.layers.conv_norm import blend
 from beta_darts_jax.layers.convolution import Conv, Dense
 from beta_darts_jax.layers.edges import MixedEdge, fixed_edge, on_some_channels
 from beta_darts_jax.layers.normalization import BatchNorm, Mode
 from beta_darts_jax.layers.operations import Operation, ReluConvNorm
+from beta_darts_jax.layers.pending import Pending
 from beta_darts_jax.layers.pooling import halve
 from beta_darts_jax.layers.repetition import Repeated
 from beta_darts_jax.spaces.classifier import Classifier
@@ -49,7 +52,7 @@ class MixedCell(nn.Module):
                 out *= inputs[0, source].astype(x.dtype)
             return out
 
-        return _run_cell(x, edge)
+        return _run_cell(x, edge, functools.partial(functools.reduce, operator.add))
 
 
 class FixedCell(nn.Module):
@@ -59,11 +62,11 @@ class FixedCell(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
-        def edge(x: jax.Array, target: int, source: int, name: str) -> jax.Array:
+        def edge(x: jax.Array, target: int, source: int, name: str) -> Pending:
             operation = self.cell.operations[EDGES.index((target, source))]
-            return fixed_edge(operation, x.shape[-1], self.form, self.operations, name)(x, mode)
+            return fixed_edge(operation, x, mode, self.form, self.operations, name)
 
-        return _run_cell(x, edge)
+        return _run_cell(x, edge, functools.partial(blend, form=self.form))
 
 
 class Reduction(nn.Module):
@@ -142,13 +145,18 @@ class NasBench201Network(Network):
         return Logits(_run_network(self, images, mode, cell))
 
 
-def _run_cell(x: jax.Array, edge: Callable[[jax.Array, int, int, str], jax.Array]) -> jax.Array:
+def _run_cell(
+    x: jax.Array,
+    edge: Callable[[jax.Array, int, int, str], Any],
+    add_up: Callable[[list[Any]], jax.Array],
+) -> jax.Array:
     """Each node sums an edge from every earlier node; the last node is the output."""
-    nodes = {0: x}
-    for (target, source), name in zip(EDGES, _EDGE_NAMES, strict=True):
-        out = edge(nodes[source], target, source, name)
-        nodes[target] = nodes[target] + out if target in nodes else out
-    return nodes[max(nodes)]
+    nodes, names = [x], dict(zip(EDGES, _EDGE_NAMES, strict=True))
+    for target in NODES:
+        nodes.append(
+            add_up([edge(node, target, s, names[target, s]) for s, node in enumerate(nodes)])
+        )
+    return nodes[-1]
 
 
 def _run_network(

@@ -52,7 +52,7 @@ def launch_hosts(kind, out, second=(), **changes):
 
 
 def printed(process):
-    output, errors = process.communicate(timeout=900)
+    output, errors = process.communicate(timeout=300)
     assert process.returncode == 0, errors
     return json.loads(output.splitlines()[-1])
 

@@ -59,6 +59,21 @@ def test_a_cell_without_weights_is_still_applied():
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+def test_a_benchmark_network_has_the_same_gradient_in_both_forms(float64, on_cpu):
+    images, mode = jax.random.normal(KEY, (3, 12, 12, 1)), Mode(True, jnp.array([1.0, 1.0, 0.0]))
+    network = NasBench201Network(genotype=EVERY_OPERATION, channels=3, layers=1, form="plain")
+    variables = jax.jit(network.init)(KEY, images, mode)
+
+    def loss(weights, form):
+        own = variables | {"params": weights}
+        logits, updated = network.clone(form=form).apply(own, images, mode, mutable="batch_stats")
+        return jnp.square(logits.main[:2]).sum(), updated
+
+    gradient = jax.jit(jax.grad(loss, has_aux=True), static_argnums=1)
+    plain, tuned = (gradient(variables["params"], form) for form in ("plain", "tuned"))
+    chex.assert_trees_all_close(tuned, plain, atol=1e-9)
+
+
 def count(tree):
     return sum(leaf.size for leaf in jax.tree.leaves(tree))
 
