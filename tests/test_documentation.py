@@ -73,9 +73,40 @@ def test_the_extensions_run_from_a_file_and_from_python(tmp_path, monkeypatch, c
     assert "weight_loss=smoothed" in bd.report("own").read_text("utf-8")
 
 
+def test_the_page_on_own_data_runs(capsys):
+    exec(*python_blocks("docs/own-data.md"), {})
+    assert "60 images of 2 classes" in capsys.readouterr().out
+
+
+def test_the_tutorial_goes_the_whole_way(tmp_path, monkeypatch, capsys):
+    """On images like BreastMNIST's, of which the rarer class is darker."""
+    monkeypatch.chdir(tmp_path)
+    rng, arrays = np.random.default_rng(0), {}
+    for split, count in {"train": 64, "val": 16, "test": 24}.items():
+        labels = (np.arange(count) % 4 > 0).astype(np.uint8)[:, None]
+        images = rng.integers(0, 128, (count, 28, 28), np.uint8) + 100 * labels[..., None]
+        arrays |= {f"{split}_images": images, f"{split}_labels": labels}
+    np.savez("breastmnist.npz", **arrays)
+
+    smaller = {"search": "--channels 2 --layers 1 --epochs 2", "train": "--channels 2 --epochs 40"}
+    page, scope = (ROOT / "docs" / "tutorial.md").read_text("utf-8"), {}
+    for language, block in re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL):
+        if language == "python":
+            exec(block, scope)
+        for command in re.findall(r"^beta-darts (.*)", block, re.MULTILINE):
+            fewer = " --random-cells 0" * ("--baselines" in command)
+            assert main(shlex.split(f"{command} {smaller.get(command.split()[0], '')}{fewer}")) == 0
+    assert "ResNet-like" in capsys.readouterr().out
+    np.testing.assert_array_equal(scope["logits"].argmax(1), arrays["test_labels"][:, 0])
+    np.testing.assert_allclose(
+        scope["logits"], bd.load_model("found").logits(scope["images"][..., None]), atol=1e-4
+    )
+
+
 def test_every_setting_method_and_public_name_is_documented():
     options = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
-    for field in dataclasses.fields(bd.CompareConfig) + dataclasses.fields(bd.TrainConfig):
+    configs = bd.CompareConfig, bd.TrainConfig, bd.ClusterConfig
+    for field in (field for config in configs for field in dataclasses.fields(config)):
         option = rf"--{field.name.replace('_', '-')}[` ]"
         assert field.name == "architecture" or re.search(option, options)
     for method in METHODS:

@@ -100,5 +100,7 @@ def _format_for(out: Path, asked: str | None) -> Any:
     if named not in (None, format):
         raise UserError(f"format is {format}, but {out.name} ends in .{named}; make them agree.")
     if format == "onnx" and not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
-        raise UserError("Exporting to ONNX needs `pip install 'beta-darts-jax[onnx]'`.")
+        raise UserError(
+            "Exporting to ONNX needs `pip install onnx onnxruntime`, or the [onnx] extra."
+        )
     return format

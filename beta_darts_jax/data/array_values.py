@@ -7,8 +7,10 @@ import numpy as np
 
 from beta_darts_jax.data.decoding import MAX_PIXELS
 from beta_darts_jax.errors import UserError
+from beta_darts_jax.progress import note
 
 _CHANNELS = 1, 3, 4
+_SLACK = 0.01
 _FEWEST_LEVELS = 16
 """Floats that would round to fewer were scaled in some other way."""
 
@@ -36,15 +38,20 @@ def as_pixels(name: str, images: np.ndarray) -> np.ndarray:
     if images.dtype.kind not in "buif":
         raise UserError(f"{name} holds {images.dtype}; give pixels as numbers.")
     low, high, is_float = images.min().item(), images.max().item(), images.dtype.kind == "f"
-    is_unit = images.dtype.kind == "b" or (is_float and 0 <= low <= high <= 1)
-    top = 255 if is_unit else 1
-    is_coarse = is_float and 0 < high * top < _FEWEST_LEVELS and (images % 1).any()
-    if not 0 <= low <= high < 2**16 - 0.5 or is_coarse:
+    # Resampling overshoots a range a little.
+    ranges = (top for top in (1, 255) if -_SLACK * top <= low and high <= (1 + _SLACK) * top)
+    top = next(ranges, None) if images.dtype.kind in "bf" else None
+    is_coarse = is_float and top != 1 and 0 < high < _FEWEST_LEVELS and (images % 1).any()
+    if not (top or 0 <= low <= high < 2**16 - 0.5) or is_coarse:
         raise UserError(
             f"{name} has values from {low:.4g} to {high:.4g}; scale them to fill 0 to 1, 0 to 255 "
             "or 0 to 65,535. Normalising is done for you."
         )
-    return np.rint(images * np.float32(top)).astype(np.uint8 if is_unit else np.uint16)
+    if not top:
+        return (np.rint(images) if is_float else images).astype(np.uint16)
+    if is_float and max(-low, high - top) > top / 510:
+        note(f"{name} has values from {low:.4g} to {high:.4g}, and is clipped to 0 to {top}.")
+    return np.rint(images * np.float32(255 / top)).clip(0, 255).astype(np.uint8)
 
 
 def as_texts(name: str, values: np.ndarray, count: int, one_hot: bool = False) -> list[str]:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from beta_darts_jax.config.spaces import DEFAULT_SPACE
 from beta_darts_jax.data.decoding import Example, Tones, decode
 from beta_darts_jax.data.folders import ClassFolders
 from beta_darts_jax.data.image_set import (
@@ -19,9 +18,8 @@ from beta_darts_jax.data.image_set import (
     check_split,
     measure,
 )
-from beta_darts_jax.data.listing import TRAIN
 from beta_darts_jax.data.own import OwnData
-from beta_darts_jax.data.sources import IMAGENET, is_own, load_images
+from beta_darts_jax.data.sources import IMAGENET, load_images
 from beta_darts_jax.errors import UserError
 
 _HASHED_IMAGES, _MEASURED_IMAGES, _MEASURED_SIDE = 64, 256, 128
@@ -84,13 +82,9 @@ class Catalogue:
 
 
 def open_catalogue(source: str, data_dir: Path | None, split: Split) -> Catalogue:
-    """Opens any source, with its default splits."""
+    """Opens an official source."""
     check_split(split)
     location = None if data_dir is None else Path(data_dir).expanduser()
-    if is_own(source):
-        own = OwnData.open(source, location)
-        indices = own.indices(TRAIN) if split == "train" else own.test_indices()
-        return from_own(own, indices, own.shape(None, DEFAULT_SPACE))
     if source.startswith("tfds:"):
         return _from_tfds(source.removeprefix("tfds:"), location, split)
     if source == IMAGENET:

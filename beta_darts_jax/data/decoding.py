@@ -28,6 +28,7 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 """What undoes each EXIF orientation. From 5 on, width and height change places."""
+_PHOTOMETRIC = ExifTags.Base.PhotometricInterpretation
 _TWO_BYTES, _DEEP_COLOR = re.compile(";16[BLN]"), re.compile("(RGB[AX]?;16)([BLN])")
 _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
@@ -79,7 +80,7 @@ def decode(
         elif crop and isinstance(raster, np.ndarray):
             box = crop(*raster.shape[1::-1])
         raster, orientation = _load(raster, content, tones.background)
-        picture = _with_8_bits(raster, tones.bit_depth)
+        picture = _with_8_bits(raster, tones.bit_depth, example.name)
         if picture.mode != (mode := "L" if channels == 1 else "RGB"):
             picture = picture.convert(mode)
     size = (height, width) if orientation >= 5 else (width, height)
@@ -112,6 +113,8 @@ def to_picture(pixels: np.ndarray) -> Image.Image:
 def _explained(name: str) -> Iterator[None]:
     try:
         yield
+    except UserError:
+        raise
     except Image.DecompressionBombError as error:
         raise UserError(
             f"{name} has more than {MAX_PIXELS:,} pixels; shrink or remove it."
@@ -169,7 +172,9 @@ def _load(
         levels = np.atleast_3d(np.asarray(raster))
         if raster.mode == "F" or levels.min() < 0 or levels.max() >= 2**16:
             raise ValueError("its pixels are not unsigned integers of 8 or 16 bits")
-        return levels.astype(np.uint16), orientation
+        # Pillow inverts a TIFF whose 0 is white only if it has 8 bits.
+        is_negative = getattr(raster, "tag_v2", {}).get(_PHOTOMETRIC) == 0
+        return (2**16 - 1 - levels if is_negative else levels).astype(np.uint16), orientation
     if background is not None and raster.has_transparency_data:
         return to_picture(
             _opaque_levels(np.asarray(raster.convert("RGBA")), background)
@@ -219,11 +224,15 @@ def _upright(picture: Image.Image, orientation: int) -> Image.Image:
     return picture.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else picture
 
 
-def _with_8_bits(raster: Raster, bit_depth: int) -> Image.Image:
+def _with_8_bits(raster: Raster, bit_depth: int, name: str) -> Image.Image:
     if isinstance(raster, Image.Image):
         return raster
-    if raster.max() >= 2**bit_depth:
-        raise ValueError(
-            f"its levels reach {raster.max():,}, and the model's images had {bit_depth} bits"
+    used = int(raster.max()).bit_length()
+    if (bit_depth, used) == (8, 16):  # Only an image that fills its range has a known scale.
+        bit_depth = used
+    if used > bit_depth:
+        raise UserError(
+            f"{name} reaches {raster.max():,}, and the model's images had {bit_depth} bits; "
+            f"rescale it to end at {2**bit_depth - 1:,}."
         )
     return to_picture((raster >> (bit_depth - 8)).astype(np.uint8))

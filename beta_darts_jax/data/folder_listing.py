@@ -8,7 +8,7 @@ from beta_darts_jax.data.listing import TRAIN, Listing, Stock, check_count, spli
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.progress import note
 
-_LIKE_TRAIN = re.compile(r"(?<![a-z])train", re.IGNORECASE)
+_LIKE_TRAIN = re.compile(r"(?i:(?<![a-z])train)|Train")
 
 
 def list_folder(root: Path) -> Listing:
@@ -45,6 +45,11 @@ def _split_folders(root: Path) -> dict[int, Path]:
             "test, or give the folder that holds the class folders."
         )
     if others := [folder.name for folder in folders if folder not in found.values()]:
+        if len(found) == 1:
+            raise UserError(
+                f"{found[TRAIN]} may be a split, or a class beside {others[0]}; give that folder "
+                "itself, or rename the class."
+            )
         note(f"Skipped {', '.join(others):.200} in {root} as none of train, val and test.")
     return found
 

@@ -58,8 +58,6 @@ class ImageSet:
         """A hash of all that a search sees, whatever files it came from."""
         facts = self.images.shape, self.classes, self.split_in_order, self.fraction
         steps = dataclasses.astuple(self.preprocessing)[:4]
-        if self.preprocessing.bit_depth != Tones().bit_depth:
-            steps += (self.preprocessing.bit_depth,)
         digest = hashlib.sha256(repr((facts, steps)).encode())
         digest.update(np.ascontiguousarray(self.images).data)
         digest.update(self.labels.astype("<i4").data)
@@ -68,11 +66,6 @@ class ImageSet:
     @property
     def count(self) -> int:
         return len(self.labels)
-
-    @property
-    def chance_loss(self) -> float:
-        """The cross-entropy of guessing from the labels' frequencies."""
-        return entropy(self.labels)
 
     def resized(self, side: int | None) -> "ImageSet":
         """This set with square images of `side` pixels, or as it is for None."""

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from beta_darts_jax.data.crops import central_box
 from beta_darts_jax.data.decoding import decode
 from beta_darts_jax.data.folders import read_file, walking
-from beta_darts_jax.data.image_set import MAX_BYTES, Preprocessing
+from beta_darts_jax.data.image_set import Preprocessing
 from beta_darts_jax.data.visiting import visit_all
 from beta_darts_jax.errors import UserError
 
@@ -33,16 +33,16 @@ def read_inputs(
 ) -> tuple[list[str], np.ndarray]:
     """The names and uint8 pixels of the files that `list_inputs` finds."""
     files = list_inputs(paths)
-    if len(files) > (most := MAX_BYTES // int(np.prod(shape))):
-        raise UserError(f"These are {len(files):,} images; give at most {most:,} at a time.")
-    images, shape = np.empty((len(files), *shape), np.uint8), tuple(shape)
-    crop = functools.partial(central_box, shape[0]) if central_crop else None
-
-    def read(index: int) -> None:
-        images[index] = decode(read_file(files[index]), shape, crop, preprocessing.tones)
-
-    visit_all(read, len(files), "Reading images", threaded=True)
+    images = np.empty((len(files), *shape), np.uint8)
+    _decode_each(files, shape, preprocessing, central_crop, images.__setitem__)
     return files, images
+
+
+def check_inputs(
+    files: list[str], shape: tuple[int, ...], preprocessing: Preprocessing, central_crop: bool
+) -> None:
+    """Refuses what `read_inputs` would, and holds no pixels."""
+    _decode_each(files, shape, preprocessing, central_crop, lambda *_: None)
 
 
 def describe_decoding(
@@ -55,7 +55,9 @@ def describe_decoding(
         "Drop any transparency."
         if background is None
         else f"Lay an image with transparent parts on grey of level {background}.",
-        f"Divide the levels of a 16-bit image by {2 ** (bit_depth - 8)}, rounding down.",
+        f"Divide the levels of a 16-bit image by {2 ** (bit_depth - 8)}, rounding down."
+        if bit_depth > 8
+        else "Scale a deeper image to 8 bits.",
         "Convert to 8-bit grey (0.299 R + 0.587 G + 0.114 B)."
         if channels == 1
         else "Convert to 8-bit RGB.",
@@ -65,6 +67,18 @@ def describe_decoding(
         else f"Stretch the whole image to {height} by {width} pixels with Pillow's bicubic filter.",
     ]
     return " ".join(sentences)
+
+
+def _decode_each(
+    files: list[str], shape: tuple[int, ...], preprocessing: Preprocessing, central_crop: bool,
+    keep: Callable[[int, np.ndarray], None],
+) -> None:  # fmt: skip
+    crop = functools.partial(central_box, shape[0]) if central_crop else None
+
+    def read(index: int) -> None:
+        keep(index, decode(read_file(files[index]), tuple(shape), crop, preprocessing.tones))
+
+    visit_all(read, len(files), "Reading images", threaded=True)
 
 
 def _files(path: Path) -> list[str]:

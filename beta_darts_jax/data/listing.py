@@ -130,7 +130,8 @@ def _numbered(
 
 
 def _clean(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
+    printable = text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", printable).strip()
 
 
 def _sorted(names: Iterable[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """A CSV with a row for each image: its path, its label, and perhaps its group and split."""
 
+import functools
 import itertools
 import os
 import re
@@ -8,6 +9,7 @@ from pathlib import Path
 from beta_darts_jax.data.listing import TRAIN, Listing, Stock, check_count, named_split
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.spreadsheet import Layout, read_csv
+from beta_darts_jax.progress import note
 
 _COLUMNS = {
     "path": ("path", "file_path", "image_path", "img_path", "file", "file_name", "image", "img"),
@@ -15,8 +17,8 @@ _COLUMNS = {
     "group": ("group", "group_id", "patient", "patient_id", "subject", "subject_id"),
     "split": ("split", "subset", "set", "partition"),
 }
-"""The titles of each column. Where a file has several, the first counts."""
-_NO_VALUE = ("", "nan", "#n/a")
+"""The titles of each column. Of several for a path or a label, the first counts."""
+_NO_VALUE = ("", "na", "n/a", "nan", "#n/a")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
 
 
@@ -34,7 +36,9 @@ def list_manifest(manifest: Path) -> Listing:
 
     paths_and_labels = _COLUMNS["path"], _COLUMNS["label"]
     optional = *_COLUMNS["group"], *_COLUMNS["split"]
-    found = read_csv(manifest, [Layout(needed=paths_and_labels, optional=optional, parse=parse)])
+    check = functools.partial(_check_titles, manifest)
+    layout = Layout(needed=paths_and_labels, optional=optional, parse=parse, check_titles=check)
+    found = read_csv(manifest, [layout])
     if not found:
         raise UserError(
             f"{manifest} has no header with the columns path and label; add one (group and split "
@@ -49,6 +53,25 @@ def list_manifest(manifest: Path) -> Listing:
                 f"{manifest} labels {path} both {first!r} and {label!r}; give each image one label."
             )
     return Listing.of(str(manifest), Stock.of_files(paths), labels, splits, groups)
+
+
+def _check_titles(manifest: Path, titles: list[str], header: list[str]) -> None:
+    """A wrong guess at the groups or splits would let images cross to the test set."""
+    ignored = [title for title, name in zip(titles, header, strict=True) if title and not name]
+    lacking = []
+    for column in ("group", "split"):
+        found = [t for t, name in zip(titles, header, strict=True) if name in _COLUMNS[column]]
+        if len(found) > 1:
+            raise UserError(
+                f"In {manifest}, {found[0]!r} and {found[1]!r} may each be the {column}; rename "
+                "the one that is not."
+            )
+        lacking += [column] * (not found)
+    if ignored and lacking:
+        note(
+            f"{manifest} has no {' or '.join(lacking)} column. If one of {ignored!r:.200} is "
+            "that, rename it."
+        )
 
 
 def _field(row: dict[str, str], titles: tuple[str, ...]) -> str | None:

@@ -68,7 +68,15 @@ class OwnData:
 
     @functools.cached_property
     def units(self) -> np.ndarray:
-        return units_of(self.survey.contents, self.listing.groups)
+        contents, groups = self.survey.contents, self.listing.groups
+        if groups is not None and (shared := crossings(contents, groups)).any():
+            commonest = np.flatnonzero(contents == np.bincount(contents[shared]).argmax())[0]
+            note(
+                f"{len(np.unique(groups[shared])):,} groups of {self.name} share identical images, "
+                f"such as {self.listing.example(commonest).name}, and so stay on one side. If "
+                "those are blank, remove them."
+            )
+        return units_of(contents, groups)
 
     @functools.cached_property
     def split_fingerprint(self) -> str:

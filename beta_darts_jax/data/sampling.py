@@ -121,8 +121,12 @@ class Sampler:
         return augment(key, pixels, self.preprocessing), labels
 
 
+@dataclasses.dataclass(frozen=True)
 class StreamedSampler(Sampler):
     """Its data is one step's images, which the host has chosen and cropped: w's, then α's."""
+
+    are_photos: bool = True
+    """If so, only w's images are augmented, as in ProxylessNAS. Others are treated as in memory."""
 
     def init(self, seed: jax.Array, labels: jax.Array, shuffle_labels: jax.Array) -> Subsets:
         return Subsets(*jnp.zeros((3, 1), int))
@@ -130,10 +134,13 @@ class StreamedSampler(Sampler):
     def draw(
         self, subsets: Subsets, seed: jax.Array, index: jax.Array, data: Data
     ) -> tuple[Subsets, Data, Data]:
-        """As in ProxylessNAS, only w's images are augmented."""
         size = min(self.batch_size, self.split.weight_images)
         (images, others), labels = (jnp.split(each, [size]) for each in data)
         *color_keys, flip_key = _keys(seed, index)
+        if not self.are_photos:
+            images = augment(flip_key, images, self.preprocessing)
+            others = augment(color_keys[0], others, self.preprocessing)
+            return subsets, (images, labels[0]), (others, labels[1])
         images = crop_and_flip(flip_key, images, self.preprocessing) / 255
         for key, (change, strength) in zip(color_keys, _JITTER, strict=True):
             factors = jax.random.uniform(key, (size, 1, 1, 1), float, 1 - strength, 1 + strength)

@@ -99,12 +99,17 @@ class SearchSet:
 
     @property
     def preprocessing(self) -> Preprocessing:
-        return self.catalogue.preprocessing
+        steps = self.catalogue.preprocessing
+        return dataclasses.replace(steps, padding=self.shape[0] // 8) if self.is_own else steps
+
+    @property
+    def is_own(self) -> bool:
+        return self.boundary is not None
 
     @property
     def fingerprint(self) -> str:
         facts: tuple[object, ...] = ()
-        if self.boundary is not None:
+        if self.is_own:
             facts = self.boundary, self.split_fingerprint
         elif self.in_memory:
             return self.in_memory.fingerprint
@@ -134,8 +139,8 @@ class SearchSet:
     ) -> Generator[Batch, None, None]:
         """For each step, w's batch followed by α's. They depend only on the seed and its number.
 
-        w's images get random resized crops, and copies labelled −1 fill an epoch's last batch.
-        α's get central crops, and a pass through them drops those that fill no batch.
+        Copies labelled −1 fill w's last batch, and α drops the images that fill none. Own images
+        are stretched; ImageNet's get random resized crops for w, and central crops for α.
         """
         catalogue, counts = self.catalogue, (split.weight_images, split.alpha_images)
         known = np.zeros(self.count, int) if catalogue.labels is None else catalogue.labels
@@ -159,7 +164,7 @@ class SearchSet:
             chosen = order[place % len(order)]
             example = catalogue.example(int(used[chosen]))
             donor = catalogue.example(int(label_donors[chosen])) if shuffle_labels else example
-            pixels = decode(example, self.shape, crop, catalogue.tones)
+            pixels = decode(example, self.shape, None if self.is_own else crop, catalogue.tones)
             return pixels, donor.label if place < len(order) else -1
 
         steps = range(first_step, epochs * epoch_steps)

@@ -73,7 +73,7 @@ class Survey:
     def _bit_depth(self) -> int:
         deep = np.flatnonzero(np.char.startswith(self.facts["mode"], b"16-bit"))
         if not len(deep):
-            return Tones().bit_depth
+            return 8
         low, high = self.facts["low"][deep], self.facts["high"][deep]
         depth = max(8, int(high.max()).bit_length())
         if depth > 8 and (levels := int(np.median(high - low)) >> (depth - 8)) < _FAINT_LEVELS:

@@ -9,7 +9,10 @@ from typing import BinaryIO
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     with replacing(path) as file:
-        file.write(content.encode() if isinstance(content, str) else content)
+        # A path may hold bytes that are not UTF-8. Escaped like this, JSON reads them back.
+        file.write(
+            content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        )
 
 
 @contextlib.contextmanager

@@ -27,6 +27,8 @@ class Layout:
     """From a row's known columns to a key and a value."""
     optional: Sequence[str] = ()
     aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    check_titles: Callable[[list[str], list[str]], None] = lambda *_: None
+    """Sees the titles as they were typed, and what `find` made of them."""
 
     def find(self, fields: Sequence[str]) -> list[str] | None:
         """Each field's column, or "" for an unknown one. None if they are not its header."""
@@ -43,8 +45,7 @@ def read_csv(path: Path, layouts: Sequence[Layout]) -> tuple[Layout, dict[Any, A
         for number, line in enumerate(itertools.islice(lines, _HEADER_LINES), 1):
             for delimiter, layout in itertools.product(",;\t", layouts):
                 if layout.find(titles := next(csv.reader([line], delimiter=delimiter), [])):
-                    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-                    rows = ((number + reader.line_num, fields) for fields in reader)
+                    rows = _rows(path, lines, delimiter, number)
                     return layout, _parse(path, layout, titles, rows)
     except csv.Error as error:
         raise UserError(f"{path} is not a CSV file ({error}).") from error
@@ -60,12 +61,25 @@ def _lines(path: Path) -> Iterator[str]:
         yield from iter(lambda: file.readline(_LONGEST_LINE), "")
 
 
+def _rows(
+    path: Path, lines: Iterator[str], delimiter: str, above: int
+) -> Iterator[tuple[int, list[str]]]:
+    """With their line numbers. Unless it is strict, an open quote swallows the rest of the file."""
+    reader, last = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), above
+    try:
+        for fields in reader:
+            yield (last := above + reader.line_num), fields
+    except csv.Error as error:
+        raise UserError(f"{path}, line {last + 1}: {error}; check its quotes.") from error
+
+
 def _parse(
     path: Path, layout: Layout, titles: list[str], rows: Iterator[tuple[int, list[str]]]
 ) -> dict[Any, Any]:
     header, parsed = layout.find(titles) or [], dict[Any, Any]()
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise UserError(f"{path} has the column {repeated[0]} twice; remove one.")
+    layout.check_titles(titles, header)
     titled = max(position for position, title in enumerate(titles, 1) if title.strip())
     plain_titles = _letters("".join(titles))
     for line, fields in progress_bar("Reading", iterable=rows, unit="row", delay=2):

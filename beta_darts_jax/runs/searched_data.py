@@ -1,11 +1,14 @@
 """What a training takes over from its search's data, and must keep apart from it."""
 
+import contextlib
 import dataclasses
 from pathlib import Path
 from typing import Any
 
 from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.config.train import RECIPES, TrainConfig
+from beta_darts_jax.data.listing import TEST
+from beta_darts_jax.data.own import OwnData
 from beta_darts_jax.data.sources import is_own
 from beta_darts_jax.data.training_sets import TrainingSets
 from beta_darts_jax.errors import UserError
@@ -35,6 +38,8 @@ class SearchedData:
         """Fills in what the training leaves unset, unless it has other data."""
         if not self._is_source_of(config):
             return config
+        if config.data is None and is_own(self.source) and _is_missing(self.source):
+            raise UserError(f"The search's images are no longer at {self.source}; give --data.")
         unset = {name: value for name, value in self.options.items() if vars(config)[name] is None}
         if (config.stem or RECIPES.get(str(config.recipe), {}).get("stem")) == "imagenet":
             unset.pop("stem_stride", None)
@@ -70,4 +75,17 @@ class SearchedData:
         if config.data in (None, self.source):
             return True
         ours, theirs = (Path(str(each)).expanduser() for each in (self.source, config.data))
-        return is_own(self.source) and ours.resolve() == theirs.resolve()
+        are_own = is_own(self.source) and is_own(str(config.data))
+        return are_own and (ours.resolve() == theirs.resolve() or self._is_copied_to(config))
+
+    def _is_copied_to(self, config: TrainConfig) -> bool:
+        """Whether its data, read with the search's options, holds out the same images."""
+        options = map(self.options.get, ("data_like", "test_share"))
+        with contextlib.suppress(UserError):
+            copy = OwnData.open(str(config.data), config.data_dir, *options)
+            return TEST in copy.splits and copy.split_fingerprint == self.split_fingerprint
+        return False
+
+
+def _is_missing(source: str) -> bool:
+    return not source.startswith("tfds:") and not Path(source).exists()

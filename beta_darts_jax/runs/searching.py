@@ -57,7 +57,8 @@ def search_program(plan: Plan) -> AnySearch:
     has_stages = bool(config.curriculum)
     # CNAS splits its images at random.
     in_order = bool(images.in_memory and images.in_memory.split_in_order) and not has_stages
-    sampler = (Sampler if images.in_memory else StreamedSampler)(
+    streamed: Any = functools.partial(StreamedSampler, are_photos=not images.is_own)
+    sampler = (Sampler if images.in_memory else streamed)(
         *(plan.split, in_order, images.preprocessing, plan.identity.settings["batch_size"]),
         SPACES[config.space].walks_alpha_images,
     )

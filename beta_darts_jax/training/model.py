@@ -13,7 +13,7 @@ from flax.traverse_util import unflatten_dict
 from beta_darts_jax.config.shared import Precision
 from beta_darts_jax.data.batches import normalize
 from beta_darts_jax.data.image_set import Preprocessing
-from beta_darts_jax.data.inputs import AnyPath, list_inputs, read_inputs
+from beta_darts_jax.data.inputs import AnyPath, check_inputs, list_inputs, read_inputs
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.spaces import Architecture
 from beta_darts_jax.layers.backend import default_precision
@@ -100,12 +100,11 @@ class Model:
         files, size = list_inputs(paths), max(1, _HELD_BYTES // math.prod(self.image_shape))
         groups = [files[first : first + size] for first in range(0, len(files), size)]
 
-        def read(group: list[str]) -> np.ndarray:
-            return read_inputs(group, self.image_shape, self.preprocessing, self.central_crop)[1]
-
-        for group in groups[1:]:  # So that a damaged file is named before any work is done.
-            read(group)
-        logits = np.concatenate([self.logits(read(group)) for group in groups], dtype=float)
+        decoding = self.image_shape, self.preprocessing, self.central_crop
+        if len(groups) > 1:  # So that damaged files are named before any work is done.
+            check_inputs(files, *decoding)
+        found = [self.logits(read_inputs(group, *decoding)[1]) for group in groups]
+        logits = np.concatenate(found, dtype=float)
         return files, np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
 
 

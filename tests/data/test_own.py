@@ -2,6 +2,7 @@ import io
 import json
 import os
 import shutil
+import struct
 import unicodedata
 import zipfile
 
@@ -14,6 +15,7 @@ from beta_darts_jax.api.data import summarize_data
 from beta_darts_jax.cli.main import main
 from beta_darts_jax.config.spaces import DEFAULT_SPACE
 from beta_darts_jax.config.train import TrainConfig
+from beta_darts_jax.data.array_values import as_pixels
 from beta_darts_jax.data.arrays import as_source, from_arrays
 from beta_darts_jax.data.inputs import describe_decoding, read_inputs
 from beta_darts_jax.data.search_sets import SearchSet
@@ -348,3 +350,61 @@ def test_the_summary_counts_and_names_copies_and_guards_files(tmp_path, capsys):
 
 def test_a_name_that_no_font_has_leaves_the_number():
     assert [caption(3, name)[0] for name in ("кот", "\U000e0fff")] == ["class 3: кот", "class 3"]
+
+
+@pytest.mark.parametrize(
+    ("header", "last", "message"),
+    [
+        ("path,label,notes,more", ['"big lesion', ""], "line 31: .* check its quotes"),
+        ("path,label,patient_id,group", ["7", "treated"], "may each be the group"),
+    ],
+)
+def test_a_manifest_that_could_lose_or_leak_images_is_refused(folder, header, last, message):
+    rows = [
+        [file, name, index, "x"]
+        for index, (file, name) in enumerate(zip(FILES, NAMES, strict=True))
+    ]
+    rows[29][2:] = last
+    with pytest.raises(UserError, match=message):
+        sets(manifest(folder, *rows, header=header))
+
+
+def test_columns_that_may_be_groups_and_groups_that_share_images_are_noted(tmp_path, capsys):
+    write(tmp_path, FILES, [IMAGES[0], *IMAGES])
+    rows = zip(FILES, NAMES, range(40), range(40), strict=True)
+    sets(manifest(tmp_path, *rows, header="path,label,group,is_valid"))
+    notes = capsys.readouterr().err
+    assert "no split column. If one of ['is_valid']" in notes and "2 groups of" in notes
+
+
+@pytest.mark.parametrize("tops", [("catsTrain", "catsTest"), ("train", "bus")])
+def test_folders_that_may_be_splits_or_classes_are_refused(tmp_path, tops):
+    write(tmp_path, [f"{top}/{name}/{n}.png" for top in tops for name in "ab" for n in range(5)])
+    with pytest.raises(UserError, match=r"seems to hold splits|may be a split"):
+        sets(tmp_path)
+
+
+def test_a_class_folder_that_is_not_utf8_keeps_a_printable_name(tmp_path):
+    write(tmp_path, [file.replace("café", os.fsdecode(b"caf\xe9")) for file in FILES])
+    assert sets(tmp_path).train.class_names == ("caf\\xe9", "猫")
+
+
+def test_floats_may_overshoot_their_range_a_little(tmp_path):
+    for top in (1, 255):
+        images = IMAGES / 255 * top
+        images[0, 1, 1, 0], expected = 1.005 * top, IMAGES.copy()
+        expected[0, 1, 1, 0] = 255
+        np.testing.assert_array_equal(as_pixels("images", images), expected, strict=True)
+
+
+def test_a_model_of_8_bits_takes_a_deep_image_only_if_its_scale_is_known(folder, tmp_path_factory):
+    steps, new = sets(folder).preprocessing, tmp_path_factory.mktemp("new")
+    save(new / "full.png", np.full((8, 8), 200 * 257, np.uint16))
+    save(new / "negative.tif", np.full((8, 8), 55 * 257, np.uint16))
+    content = (new / "negative.tif").read_bytes()
+    black_is_zero = struct.pack("<HHIH", 262, 3, 1, 1)
+    (new / "negative.tif").write_bytes(content.replace(black_is_zero, black_is_zero[:8] + bytes(2)))
+    assert (read_inputs(new, (8, 8, 3), steps, False)[1] == 200).all()
+    save(new / "twelve.png", np.full((8, 8), 3000, np.uint16))
+    with pytest.raises(UserError, match=r"twelve\.png reaches 3,000.* end at 255"):
+        read_inputs(new, (8, 8, 3), steps, False)

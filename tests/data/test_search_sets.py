@@ -42,7 +42,7 @@ def streamed(images, first_step=0, **settings):
 
 def test_small_sets_stay_in_memory():
     whole, opened = load_images(), SearchSet.open("cifar10-sample", space_name="mobilenet")
-    for fact in ("name", "classes", "fingerprint", "preprocessing", "fraction", "chance_loss"):
+    for fact in ("name", "classes", "fingerprint", "preprocessing", "fraction"):
         assert getattr(opened, fact) == getattr(whole, fact)
     assert SearchSet.open("cifar10-sample", None, 8).in_memory.images.shape[1] == 8
 

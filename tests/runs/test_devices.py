@@ -128,7 +128,7 @@ def test_four_devices_compute_what_one_does(on_one_device, tmp_path, kind, seeds
 
 @pytest.mark.parametrize("kind", EACH_KIND)
 def test_two_hosts_compute_what_one_device_does(on_one_device, tmp_path, kind):
-    first, second = map(printed, launch_hosts(kind, tmp_path, checkpoint_seconds=0.2))
+    first, second = map(printed, launch_hosts(kind, tmp_path, checkpoint_seconds=3))
     assert first == second and first["compiled"][0][0] == [2, 2]
     assert_same_states(tmp_path, on_one_device(kind), [0, 1])
     (start,) = json.loads((tmp_path / "seed-0" / "run.json").read_text("utf-8"))["starts"]

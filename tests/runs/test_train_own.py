@@ -1,6 +1,7 @@
 """Training on a user's images, and beside baselines."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,6 +74,10 @@ def test_a_training_takes_its_searchs_data_and_keeps_its_test_set(tmp_path, monk
     with pytest.raises(bd.UserError, match="images that the search saw"):
         plan_of(".", holdout=0.2, baselines=True)
     assert len(plan_of(".", holdout=0.2).sets.scored) == round(0.2 * len(plan.sets.train))
+    Path("../set.npz").rename("../moved.npz")
+    with pytest.raises(bd.UserError, match="no longer at"):
+        plan_of(".")
+    assert plan_of(".", data="../moved.npz").identity.digest() == plan.identity.digest()
     write_stripes("../set.npz", side=20, train=120)
     with pytest.raises(bd.UserError, match="files have changed"):
         plan_of(".")
