@@ -69,12 +69,10 @@ class TrainedFolder(SeedFolder):
         history = self.history(TrainingEpoch)
         with reading(self.path / "result.json") as text:
             outcome = json.loads(text)
-            start = outcome["seed"], Status[outcome["status"].upper()], history
-            scores = {name: outcome.get(name) for name in (*METRICS, "loss")}
-        has_predictions = scores["balanced_accuracy"] is not None
-        return TrainedRun(
-            *start, **scores, predictions=self._predictions() if has_predictions else None
-        )
+            seed, status = outcome["seed"], Status[outcome["status"].upper()]
+            scores = {name: outcome[name] for name in (*METRICS, "loss")}
+        predictions = self._predictions() if status == Status.FINISHED else None
+        return TrainedRun(seed, status, history, **scores, predictions=predictions)
 
     def variables(self) -> dict[str, Any]:
         return _load(self.path / "model.npz")
