@@ -34,6 +34,7 @@ _OFF: dict[str, Any] = {
     "micro_batch_size": 0,
     "stem_stride": 1,
     "skip_short_batch": False,
+    "stratify_batches": False,
 }
 """At these values, a run's identity does not list them."""
 _CIFAR: dict[str, Any] = _OFF | {
@@ -77,7 +78,8 @@ RECIPES["cnas-imagenet"] = RECIPES["imagenet"] | {
 RECIPES["own"] = (
     _CIFAR
     | {"epochs": None, "batch_size": 32, "learning_rate": 0.05, "nesterov": True}
-    | {"weight_decay": 5e-4, "auxiliary_weight": 0.0, "drop_path": 0.0, "skip_short_batch": True}
+    | {"weight_decay": 5e-4, "auxiliary_weight": 0.0, "drop_path": 0.0}
+    | {"skip_short_batch": True, "stratify_batches": True}
 )
 _OWN_STEPS, _OWN_FEWEST_EPOCHS, _OWN_MOST_EPOCHS = 1000, 20, 300
 _OWN_NETWORKS = {
@@ -135,6 +137,8 @@ class TrainConfig(RunConfig):
     """Images in each step, or all of them if there are fewer."""
     skip_short_batch: bool | None = None
     """Learn nothing from an epoch's last batch if it is less than half full."""
+    stratify_batches: bool | None = None
+    """Give every batch the classes in proportion, where the labels are known beforehand."""
     optimizer: Optimizer | None = None
     """RMSProp is TensorFlow's, with a decay of 0.9 and ε = 0.001."""
     learning_rate: float | None = None
@@ -289,6 +293,7 @@ _RULES: dict[str, OneOf | Range] = SHARED_RULES | {
     "epochs": Range(int, 1, 10_000),
     "batch_size": Range(int, 2, 65_536),
     "skip_short_batch": FLAG,
+    "stratify_batches": FLAG,
     "optimizer": OneOf(get_args(Optimizer)),
     "learning_rate": POSITIVE,
     "learning_rate_min": NOT_NEGATIVE,

@@ -27,12 +27,9 @@ def draw_stratified(
     def draw(key: jax.Array, pool: jax.Array, count: int) -> jax.Array:
         if count == len(pool):
             return pool
-        pool = jax.random.permutation(key, pool)
-        pool = pool[jnp.argsort(labels[pool], stable=True)]
-        classes = labels[pool]
-        first, end = (jnp.searchsorted(classes, classes, side) for side in ("left", "right"))
+        pool, first, size = _by_class(key, pool, labels)
         rank = jnp.arange(len(pool)) - first
-        due = jnp.where(rank == 0, 0, (rank + 0.5) / (end - first))
+        due = jnp.where(rank == 0, 0, (rank + 0.5) / size)
         return pool[jnp.lexsort((pool[first], due))[:count]]  # Chance settles ties.
 
     pools = jnp.split(jnp.arange(len(labels)), [split.boundary])
@@ -40,6 +37,14 @@ def draw_stratified(
         draw, jax.random.split(key), pools, (split.weight_images, split.alpha_images)
     )
     return for_weights, for_alpha
+
+
+def _by_class(key: jax.Array, pool: jax.Array, labels: jax.Array) -> tuple[jax.Array, ...]:
+    """`pool` shuffled and sorted by class; for each entry, where its class starts, and its size."""
+    pool = jax.random.permutation(key, pool)
+    pool = pool[jnp.argsort(labels[pool], stable=True)]
+    first, end = (jnp.searchsorted(labels[pool], labels[pool], side) for side in ("left", "right"))
+    return pool, first, end - first
 
 
 def draw_distinct(key: jax.Array, pool: jax.Array, count: int) -> jax.Array:
@@ -59,10 +64,24 @@ def reshuffled(
     epoch: jax.Array,
     position: jax.Array,
     purpose: str = "shuffle",
+    labels: jax.Array | None = None,
 ) -> jax.Array:
-    """A new order at the start of an epoch, and the same one within it."""
+    """A new order at the start of an epoch, and the same one within it.
+
+    With `labels`, every stretch holds the classes in proportion. The statistics of one batch that
+    nearly lacks a rare class can undo a whole training.
+    """
     key = key_for(seed, purpose, epoch)
-    return jax.lax.cond(position == 0, lambda: jax.random.permutation(key, order), lambda: order)
+
+    def shuffle() -> jax.Array:
+        if labels is None:
+            return jax.random.permutation(key, order)
+        order_key, start_key = jax.random.split(key)
+        pool, first, size = _by_class(order_key, order, labels)
+        start = jax.random.uniform(start_key, pool.shape, jnp.float32)[first]
+        return pool[jnp.argsort((jnp.arange(len(pool)) - first + start) / size)]
+
+    return jax.lax.cond(position == 0, shuffle, lambda: order)
 
 
 def slice_batch(

@@ -81,7 +81,8 @@ class Sampler:
     ) -> tuple[Subsets, Data]:
         """The one that follows `count` others. Each pass through w's images has a new order."""
         epoch, position = jnp.divmod(count, self.steps_per_epoch)
-        order = reshuffled(subsets.weight_order, seed, epoch, position)
+        balanced = subsets.labels if self.split.stratified else None
+        order = reshuffled(subsets.weight_order, seed, epoch, position, labels=balanced)
         batch = self._batch(order, position, _keys(seed, count)[2], images, subsets.labels)
         return subsets._replace(weight_order=order), batch
 

@@ -147,7 +147,8 @@ class SearchSet:
         used = draw_used(random_for(seed, "split"), known, split)
         label_donors = random_for(seed, "labels").permutation(used)
         weight_places, alpha_places = np.split(np.arange(len(used)), counts[:1])
-        weight_order = shuffles(seed, "shuffle", weight_places)
+        balanced = known[used[weight_places]] if split.stratified else None
+        weight_order = shuffles(seed, "shuffle", weight_places, balanced)
         alpha_order = shuffles(seed, "walk", alpha_places)
         weight_size, alpha_size = (min(batch_size, count) for count in counts)
         epoch_steps = math.ceil(split.weight_images / batch_size)

@@ -14,6 +14,7 @@ from beta_darts_jax.data.auto_augment import auto_augmented
 from beta_darts_jax.data.catalogues import Catalogue
 from beta_darts_jax.data.crops import central_box, random_box
 from beta_darts_jax.data.decoding import decode
+from beta_darts_jax.data.splits import balanced_order
 from beta_darts_jax.errors import UserError
 
 Batch = tuple[np.ndarray, np.ndarray]
@@ -41,11 +42,17 @@ def random_for(seed: int, purpose: str, *counts: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
-def shuffles(seed: int, purpose: str, indices: np.ndarray) -> Callable[[int], np.ndarray]:
-    """The order of `indices` in each pass through them."""
-    return functools.lru_cache(1 + _BATCHES_AHEAD)(
-        lambda number: random_for(seed, purpose, number).permutation(indices)
-    )
+def shuffles(
+    seed: int, purpose: str, indices: np.ndarray, labels: np.ndarray | None = None
+) -> Callable[[int], np.ndarray]:
+    """The order of `indices` in each pass through them; with their `labels`, a balanced one."""
+
+    @functools.lru_cache(1 + _BATCHES_AHEAD)
+    def order(number: int) -> np.ndarray:
+        rng = random_for(seed, purpose, number)
+        return rng.permutation(indices) if labels is None else indices[balanced_order(rng, labels)]
+
+    return order
 
 
 def read_ahead(read: Reader, seed: int, size: int, steps: range) -> Generator[Batch, None, None]:
@@ -77,6 +84,7 @@ def stream_batches(
     side: int,
     resized_crop: bool,
     auto_augment: bool = False,
+    stratified: bool = False,
     first_step: int = 0,
 ) -> Generator[Batch, None, None]:
     """Yields `epochs` shuffles of `train`, then `test` in order, from batch `first_step` on.
@@ -87,7 +95,8 @@ def stream_batches(
     epoch_steps = math.ceil(len(train) / batch_size)
     train_steps = epochs * epoch_steps
     shape = side, side, train.channels
-    shuffled, in_order = shuffles(seed, "shuffle", np.arange(len(train))), np.arange(len(test))
+    balanced, in_order = train.labels if stratified else None, np.arange(len(test))
+    shuffled = shuffles(seed, "shuffle", np.arange(len(train)), balanced)
 
     def read(step: int, slot: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
         if step < train_steps:

@@ -31,7 +31,7 @@ def training_driver(plan: TrainingPlan) -> contextlib.AbstractContextManager[Dri
         plan.genotype, sets.train.classes, settings, operations=config.operations, **execution
     )
     names = ["epochs", "batch_size", "cutout", "color_jitter"]
-    names += ["optimizer", "schedule", "nesterov", "decay_norms"]
+    names += ["optimizer", "schedule", "nesterov", "decay_norms", "stratify_batches"]
     program = TrainingProgram(
         network,
         (len(sets.train), len(sets.scored)),
@@ -53,6 +53,7 @@ def training_driver(plan: TrainingPlan) -> contextlib.AbstractContextManager[Dri
 
 def training_run(plan: TrainingPlan, seed: int) -> Run:
     settings = {name: plan.identity.settings[name] for name in ("batch_size", "epochs")}
+    settings["stratified"] = plan.config.stratify_batches
     stream = (
         None if plan.sets.in_memory else functools.partial(plan.sets.stream, seed=seed, **settings)
     )

@@ -115,6 +115,7 @@ class TrainingProgram:
     decay_norms: bool = True
     drops_features: bool = False
     averages: bool = False
+    stratify_batches: bool = False
 
     @property
     def total_steps(self) -> int:
@@ -182,7 +183,8 @@ class TrainingProgram:
     ) -> tuple[ProgramState, jax.Array]:
         (epoch, position), order = jnp.divmod(index, self._steps_per_epoch), state.order
         if not self.is_streamed:
-            order = reshuffled(order, numbers.seed, epoch, position)
+            balanced = data[0][1] if self.stratify_batches else None
+            order = reshuffled(order, numbers.seed, epoch, position, labels=balanced)
             data = slice_batch(order, position, self.batch_size, *data[0])
         batch = self._augment(key_for(numbers.seed, "step", index), data)
 

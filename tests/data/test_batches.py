@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 from beta_darts_jax import augment, load_images
-from beta_darts_jax.data.batches import draw_distinct, draw_subsets
+from beta_darts_jax.data.batches import draw_distinct, draw_subsets, reshuffled
 from beta_darts_jax.data.catalogues import Catalogue
 from beta_darts_jax.data.image_set import Preprocessing
 from beta_darts_jax.data.search_sets import SearchSet
 from beta_darts_jax.data.splits import ProxySplit, proxy_split
+from beta_darts_jax.data.streaming import shuffles
 
 
 def blank_set(count):
@@ -76,3 +77,13 @@ def test_augmentation_is_a_uniform_crop_of_the_black_padded_image(flip):
     assert distances.min(1).max() < 1e-5
     counts = collections.Counter(distances.argmin(1))
     np.testing.assert_allclose([counts[n] for n in range(len(crops))], 1800 / len(crops), rtol=0.35)
+
+
+def test_stratified_batches_always_hold_the_rare_class_in_proportion():
+    labels, everything = np.repeat([0, 2, 1], [70, 20, 10]), np.arange(100)
+    on_device = jax.jit(lambda n: reshuffled(everything, 0, n, 0, labels=jnp.asarray(labels)))
+    for order_of in (on_device, shuffles(0, "shuffle", everything, labels)):
+        orders = np.array([order_of(epoch) for epoch in range(50)])
+        assert (np.sort(orders) == everything).all() and len(np.unique(orders, axis=0)) == 50
+        counts = (labels[orders].reshape(-1, 20, 1) == np.arange(3)[None, None]).sum(1)
+        assert abs(counts - [[14, 2, 4]]).max() <= 1
