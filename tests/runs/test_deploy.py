@@ -149,7 +149,7 @@ def test_a_mistake_is_one_line(copy, scans, capsys, arguments, message):
 
 def test_a_missing_extra_is_named_first(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(bd.UserError, match=r"beta-darts-jax\[onnx\]"):
+    with pytest.raises(bd.UserError, match=r"\[onnx\] extra"):
         export("absent", tmp_path / "model.onnx")
 
 
