@@ -18,6 +18,7 @@ from beta_darts_jax.curriculum.sharing import Shared, Sharing
 from beta_darts_jax.curriculum.stages import Moment, Task, Timetable, lessons_of, opening_order
 from beta_darts_jax.data.batches import key_for
 from beta_darts_jax.data.sampling import Data, Sampler, Subsets
+from beta_darts_jax.layers.splitting import padded_to
 from beta_darts_jax.records.results import Epoch, RunResult, Status, has_blown_up
 from beta_darts_jax.spaces.passes import all_finite
 from beta_darts_jax.spaces.supernet import SampledSupernet
@@ -198,8 +199,6 @@ class CurriculumProgram:
             return padded(subsets, sampler.plain_batch(subsets, now.position, images))
 
         def padded(subsets: Subsets, batch: Data) -> tuple[Subsets, Data]:
-            (pixels, labels), missing = batch, (0, size - len(batch[1]))
-            pixels = jnp.pad(pixels, [missing, *[(0, 0)] * 3], mode="wrap")
-            return subsets, (pixels, jnp.pad(labels, missing, constant_values=-1))
+            return subsets, padded_to(size, batch)
 
         return jax.lax.switch(now.task, [for_weights, for_controller, for_scoring])

@@ -21,14 +21,19 @@ def batch_parts() -> int:
     return mesh.shape[DATA] if DATA in mesh.auto_axes else 1
 
 
+def padded_to(size: int, batch: Any) -> tuple[jax.Array, jax.Array]:
+    """Images and labels, filled up with copies that are labelled −1."""
+    (images, labels), missing = batch, (0, size - len(batch[1]))
+    images = jnp.pad(images, [missing, *[(0, 0)] * 3], mode="wrap")
+    return images, jnp.pad(labels, missing, constant_values=-1)
+
+
 def split_batch(batch: Any) -> Any:
     """Images and labels, filled up with padding until they divide evenly, and dealt out."""
     if batch_parts() == 1:
         return batch
-    images, labels = batch
-    missing = 0, -len(labels) % batch_parts()
-    images = jnp.pad(images, [missing, *[(0, 0)] * 3], mode="wrap")
-    whole = images, jnp.pad(labels, missing, constant_values=-1)
+    count = len(batch[1])
+    whole = padded_to(count + -count % batch_parts(), batch)
     # Were the images drawn and padded in parts, those would have to move between devices.
     whole = jax.lax.with_sharding_constraint(whole, PartitionSpec())
     return jax.lax.with_sharding_constraint(whole, PartitionSpec(DATA))

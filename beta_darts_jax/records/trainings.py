@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from beta_darts_jax.formats.atomic import write_atomically
+from beta_darts_jax.genotypes.spaces import Architecture, parse_genotype
 from beta_darts_jax.records.files import damage_reported, reading
-from beta_darts_jax.records.folders import SeedFolder, SeedsFolder
+from beta_darts_jax.records.folders import Identity, SeedFolder, SeedsFolder
 from beta_darts_jax.records.predictions import Predictions
 from beta_darts_jax.records.results import Status
 
@@ -52,6 +53,16 @@ class TrainedRun:
     def outcome(self) -> dict[str, object]:
         scores = {name: getattr(self, name) for name in (*METRICS, "loss")}
         return {"seed": self.seed, "status": str(self.status), "epochs": len(self.history)} | scores
+
+
+def own_operations(identity: Identity) -> list[str]:
+    """The names of the user's operations that a training's genotype has."""
+    return [each.partition(" = ")[0] for each in identity.settings.get("operations", [])]
+
+
+def trained_genotype(identity: Identity) -> Architecture:
+    settings = identity.settings
+    return parse_genotype(settings["genotype"], settings["space"], own_operations(identity))
 
 
 class TrainedFolder(SeedFolder):

@@ -10,10 +10,9 @@ import numpy as np
 from rich.cells import cell_len
 
 from beta_darts_jax.genotypes.sizes import Scale
-from beta_darts_jax.genotypes.spaces import parse_genotype
 from beta_darts_jax.records.folders import Identity
 from beta_darts_jax.records.predictions import MOST_CONFUSED_CLASSES, Predictions
-from beta_darts_jax.records.trainings import METRICS, TrainedRun, TrainingFolder
+from beta_darts_jax.records.trainings import METRICS, TrainedRun, TrainingFolder, trained_genotype
 from beta_darts_jax.reports.sheets import FineSpread, Sheet, Spread
 from beta_darts_jax.reports.sizes import Network, network_size
 
@@ -46,9 +45,8 @@ class TrainedGenotype:
         cls, folder: TrainingFolder, seeds: Sequence[int], search_seeds: tuple[int, ...] = ()
     ) -> "TrainedGenotype":
         """Those of `seeds`, which have ended."""
-        settings, data = vars(folder.run(seeds[0]).identity()).values()
-        own = [each.partition(" = ")[0] for each in settings.get("operations", [])]
-        genotype = parse_genotype(settings["genotype"], settings["space"], own)
+        identity = folder.run(seeds[0]).identity()
+        settings, data, genotype = identity.settings, identity.data, trained_genotype(identity)
         side, _, image_channels = data["image_shape"]
         scale = Scale(
             *(settings["channels"], settings["layers"], data["classes"], side, image_channels),

@@ -8,11 +8,15 @@ from beta_darts_jax.config.checks import Range, as_tuple
 from beta_darts_jax.config.functions import Function, check_function, name_of
 from beta_darts_jax.config.train import TrainConfig
 from beta_darts_jax.errors import UserError
-from beta_darts_jax.genotypes.spaces import parse_genotype
 from beta_darts_jax.progress import note
 from beta_darts_jax.records.folders import SearchFolder
 from beta_darts_jax.records.results import Status
-from beta_darts_jax.records.trainings import TrainedFolder, TrainingFolder
+from beta_darts_jax.records.trainings import (
+    TrainedFolder,
+    TrainingFolder,
+    own_operations,
+    trained_genotype,
+)
 from beta_darts_jax.runs.training_plan import with_probed_operations
 
 if TYPE_CHECKING:
@@ -60,17 +64,16 @@ def find_run(folder: Path | str, seed: int | None = None) -> TrainedFolder:
 
 
 def model_of(run: TrainedFolder, operations: Sequence[Function] = ()) -> "Model":
-    settings, data = run.identity().settings, run.identity().data
-    recorded = settings.get("operations", [])
-    names = [each.partition(" = ")[0] for each in recorded]
-    genotype = parse_genotype(settings["genotype"], settings["space"], names)
+    identity = run.identity()
+    settings, data = identity.settings, identity.data
+    names, genotype = own_operations(identity), trained_genotype(identity)
 
     for each in (operations := as_tuple(operations)):
         check_function("an operation", each)
     given = {name_of(each): each for each in operations}
     config = TrainConfig(architecture=str(genotype), channels=settings["channels"])
     config = with_probed_operations(config, genotype, tuple(given[n] for n in names if n in given))
-    if config.settings().get("operations", []) != recorded:
+    if config.settings().get("operations", []) != settings.get("operations", []):
         raise UserError(
             f"This model needs the operations that it was trained with: {', '.join(names)}. "
             "Give them, unchanged, as --operations FILE.py:NAME."

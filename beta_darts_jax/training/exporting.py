@@ -93,7 +93,7 @@ def _trial_images(model: Model, count: int) -> np.ndarray:
 def _write_onnx(classify: Any, shape: tuple[int, ...], metadata: dict[str, Any]) -> bytes:
     import onnx
 
-    from beta_darts_jax.training.onnx_rules import to_onnx
+    from beta_darts_jax.training.onnx_conversion import to_onnx
 
     model = to_onnx(classify, _SOURCE, shape, _TITLE)
     texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in metadata.items()}

@@ -1,12 +1,9 @@
-"""From a traced JAX function of one image to ONNX, with one rule for each primitive.
-
-Whatever does not depend on the image is computed here, and becomes a constant.
-"""
+"""What each of JAX's primitives becomes in ONNX."""
 
 import functools
 import math
 import string
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import onnx
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+from jax.extend.core import JaxprEqn
 
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.training.onnx_graph import (
@@ -31,62 +28,11 @@ Rule = Callable[..., Any]
 """`rule(graph, equation, *inputs)` gives the equation's output, or a list of them."""
 
 
-def to_onnx(
-    function: Callable[[jax.Array], Mapping[str, jax.Array]],
-    source: str,
-    image_shape: tuple[int, ...],
-    title: str,
-) -> onnx.ModelProto:
-    """A model that applies `function` to each uint8 image of a batch, and names its results."""
-    image = jax.ShapeDtypeStruct(image_shape, np.uint8)
-    traced, results = jax.make_jaxpr(function, return_shape=True)(image)
-    graph = Graph(source, image_shape)
-    outputs = jax.tree.unflatten(jax.tree.structure(results), _run(graph, traced, [graph.images]))
-    return graph.model(outputs, title)
-
-
-def _run(graph: Graph, traced: ClosedJaxpr | Jaxpr, inputs: Sequence[Value]) -> list[Value]:
-    jaxpr: Any = getattr(traced, "jaxpr", traced)
-    constants = map(np.asarray, getattr(traced, "consts", ()))
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *inputs], strict=True))
-
-    def read(atom: Any) -> Value:
-        is_literal = isinstance(atom, Literal)
-        return np.asarray(atom.val, atom.aval.dtype) if is_literal else values[atom]
-
-    for equation in _needed(jaxpr):
-        outputs = _convert(graph, equation, list(map(read, equation.invars)))
-        values.update(zip(equation.outvars, jax.tree.leaves(outputs), strict=True))
-    return list(map(read, jaxpr.outvars))
-
-
-def _needed(jaxpr: Jaxpr) -> list[JaxprEqn]:
-    needed, equations = {id(each) for each in jaxpr.outvars}, []
-    for equation in reversed(jaxpr.eqns):
-        if not needed.isdisjoint(map(id, equation.outvars)):
-            needed.update(map(id, equation.invars))
-            equations.append(equation)
-    return equations[::-1]
-
-
-def _convert(graph: Graph, equation: JaxprEqn, inputs: list[Value]) -> Any:
-    name = equation.primitive.name
-    if name in _CALLS:
-        return _run(graph, equation.params[_CALLS[name]], inputs)
-    if not any(isinstance(each, Tensor) for each in inputs):
-        return _computed(equation, *inputs)
-    if name in _FORMULAS:
-        formula = functools.partial(_FORMULAS[name], equation.params)
-        return _run(graph, jax.make_jaxpr(formula)(*(v.aval for v in equation.invars)), inputs)
-    _require(equation, name in _RULES)
-    return _RULES[name](graph, equation, *inputs)
-
-
-def _computed(equation: JaxprEqn, *constants: Any) -> Any:
+def computed(equation: JaxprEqn, *constants: Any) -> Any:
     return jax.tree.map(np.asarray, equation.primitive.bind(*constants, **equation.params))
 
 
-def _require(equation: JaxprEqn, condition: object, case: str = "") -> None:
+def require(equation: JaxprEqn, condition: object, case: str = "") -> None:
     if not condition:
         raise UserError(
             f"The network uses JAX's `{equation.primitive.name}`{f' {case}' * bool(case)}, which "
@@ -151,12 +97,12 @@ def _cast(graph: Graph, equation: Any, x: Tensor) -> Value:
 
 
 def _select(graph: Graph, equation: Any, which: Value, *cases: Value) -> Value:
-    _require(equation, equation.invars[0].aval.dtype == bool, "with an integer index")
+    require(equation, equation.invars[0].aval.dtype == bool, "with an integer index")
     return _elementwise("Where", graph, equation, which, *cases[::-1])
 
 
 def _reshape(graph: Graph, equation: Any, x: Tensor) -> Value:
-    _require(equation, equation.params["dimensions"] is None, "in another order")
+    require(equation, equation.params["dimensions"] is None, "in another order")
     shape = _shape(equation)
     before, after = long_axes(x.shape), long_axes(shape)
     if [x.shape[axis] for axis in before] == [shape[axis] for axis in after]:
@@ -198,8 +144,8 @@ def _pad(graph: Graph, equation: Any, x: Value, filling: Value) -> Value:
         _shape(equation),
         np.transpose(equation.params["padding_config"]),
     )
-    _require(equation, not isinstance(filling, Tensor), "with a computed value")
-    _require(equation, not between.any(), "between pixels")
+    require(equation, not isinstance(filling, Tensor), "with a computed value")
+    require(equation, not between.any(), "between pixels")
     if not (before.any() or after.any()):
         return x
     layout = _covering([x], sorted({*long_axes(shape), *long_axes(x.shape)}))
@@ -216,9 +162,9 @@ def _concatenate(graph: Graph, equation: Any, *parts: Value) -> Value:
 
 def _pick(graph: Graph, equation: Any, x: Tensor, *indices: Value) -> Value:
     """For a primitive that only moves entries: it is run on their numbers, to see where they go."""
-    _require(equation, not any(isinstance(i, Tensor) for i in indices), "with computed indices")
+    require(equation, not any(isinstance(i, Tensor) for i in indices), "with computed indices")
     shape, count = _shape(equation), math.prod(x.shape)
-    numbers = _computed(equation, np.arange(count, dtype=np.int32).reshape(x.shape), *indices)
+    numbers = computed(equation, np.arange(count, dtype=np.int32).reshape(x.shape), *indices)
     flat = graph.add("Flatten", graph.arranged(x, range(len(x.shape))))
     return Tensor.of(graph.add("Gather", flat, numbers, axis=1), shape, range(len(shape)))
 
@@ -234,9 +180,9 @@ def _reduce(operator: str, graph: Graph, equation: Any, x: Tensor) -> Value:
 def _convolve(graph: Graph, equation: Any, x: Value, kernel: Any) -> Value:
     settings = equation.params
     (batch, *source), filters, (_, *target) = settings["dimension_numbers"]
-    _require(equation, not isinstance(kernel, Tensor), "with a computed kernel")
-    _require(equation, max(settings["lhs_dilation"]) == 1, "as a transposed convolution")
-    _require(equation, x.shape[batch] == 1, "on a reshaped batch")
+    require(equation, not isinstance(kernel, Tensor), "with a computed kernel")
+    require(equation, max(settings["lhs_dilation"]) == 1, "as a transposed convolution")
+    require(equation, x.shape[batch] == 1, "on a reshaped batch")
     name = graph.add(
         *("Conv", graph.arranged(x, source), kernel.transpose(filters)),
         strides=settings["window_strides"],
@@ -252,7 +198,7 @@ def _pool(operator: str, graph: Graph, equation: Any, x: Tensor) -> Value:
     sizes, strides = settings["window_dimensions"], settings["window_strides"]
     before, after = np.transpose(settings["padding"]).tolist()
     dilations = *settings["base_dilation"], *settings["window_dilation"]
-    _require(equation, max(dilations) == 1, "with dilation")
+    require(equation, max(dilations) == 1, "with dilation")
     slid = [a for a in range(len(shape)) if sizes[a] * strides[a] + before[a] + after[a] > 1]
     others = [axis for axis in long_axes(shape) if axis not in slid]
     layout: Layout = (*others, *slid) if others else (None, *slid)
@@ -309,11 +255,11 @@ def _stack(settings: Any, *parts: jax.Array) -> jax.Array:
     return jnp.concatenate([jnp.expand_dims(part, axis) for part in parts], axis)
 
 
-_CALLS = {"jit": "jaxpr", "pjit": "jaxpr", "remat2": "jaxpr"} | dict.fromkeys(
+CALLS = {"jit": "jaxpr", "pjit": "jaxpr", "remat2": "jaxpr"} | dict.fromkeys(
     ["closed_call", "custom_jvp_call", "custom_vjp_call"], "call_jaxpr"
 )
 """Primitives that wrap a computation, and the parameter that holds it."""
-_FORMULAS: dict[str, Callable[..., Any]] = {
+FORMULAS: dict[str, Callable[..., Any]] = {
     "copy": lambda _, x: x,
     "stop_gradient": lambda _, x: x,
     "square": lambda _, x: x * x,
@@ -341,7 +287,7 @@ _ELEMENTWISE = {
 }
 _ELEMENTWISE |= {"add_any": "Add", "logistic": "Sigmoid", "eq": "Equal", "lt": "Less"}
 _ELEMENTWISE |= {"gt": "Greater", "le": "LessOrEqual", "ge": "GreaterOrEqual"}
-_RULES: dict[str, Rule] = {
+RULES: dict[str, Rule] = {
     **{name: functools.partial(_elementwise, operator) for name, operator in _ELEMENTWISE.items()},
     **dict.fromkeys(["gather", "dynamic_slice", "rev", "tile"], _pick),
     "convert_element_type": _cast,

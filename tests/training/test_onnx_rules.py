@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 
 from beta_darts_jax.errors import UserError
-from beta_darts_jax.training.onnx_rules import to_onnx
+from beta_darts_jax.training.onnx_conversion import to_onnx
 
 SHAPE = 6, 4, 3
 IMAGES = np.random.default_rng(0).integers(256, size=(3, *SHAPE), dtype=np.uint8)
