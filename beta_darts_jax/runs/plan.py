@@ -56,7 +56,7 @@ class Plan:
             from beta_darts_jax.bilevel.probes import with_probed_functions
 
             config = with_probed_functions(config, images.classes, images.shape)
-        identity = Identity(config.settings(), _data_record(config, images, split))
+        identity = Identity(config.settings(), _data_record(images, split))
         folder = SearchFolder(config.out or root / f"{config.space}-{identity.digest()}")
         refuse_inside(config.data, folder.path, "--out")
         folder.check(identity)
@@ -106,7 +106,7 @@ def _check_streamable(config: SearchConfig) -> None:
         )
 
 
-def _data_record(config: SearchConfig, images: SearchSet, split: ProxySplit) -> dict[str, Any]:
+def _data_record(images: SearchSet, split: ProxySplit) -> dict[str, Any]:
     return {
         "name": images.name,
         "fingerprint": images.fingerprint,
@@ -114,8 +114,6 @@ def _data_record(config: SearchConfig, images: SearchSet, split: ProxySplit) -> 
         "classes": images.classes,
         "class_names": images.catalogue.class_names,
         "split_fingerprint": images.split_fingerprint,
-        "data_like": config.data_like,
-        "test_share": config.test_share,
         "weight_images": split.weight_images,
         "alpha_images": split.alpha_images,
         "preprocessing": dataclasses.asdict(images.preprocessing),
