@@ -68,5 +68,4 @@ def result_of(plans: Sequence[TrainingPlan]) -> TrainingResult:
         tuple(trained[genotype] for genotype in origin.search_seeds),
         origin.diverged,
         {name: trained[genotype] for name, genotype in origin.baselines.items()},
-        plans[0].sets.scored_groups,
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from beta_darts_jax.formats.atomic import write_atomically
 from beta_darts_jax.genotypes.spaces import Architecture, parse_genotype
-from beta_darts_jax.records.files import damage_reported, reading
+from beta_darts_jax.records.files import damage_reported, exists, reading
 from beta_darts_jax.records.folders import Identity, SeedFolder, SeedsFolder
 from beta_darts_jax.records.predictions import Predictions
 from beta_darts_jax.records.results import Status
@@ -87,6 +87,14 @@ class TrainedFolder(SeedFolder):
 
     def variables(self) -> dict[str, Any]:
         return _load(self.path / "model.npz")
+
+    def write_groups(self, groups: np.ndarray) -> None:
+        _save(self.path / "groups.npz", {"groups": groups})
+
+    def groups(self) -> np.ndarray | None:
+        """A number for each scored image, if the data names groups such as patients."""
+        with damage_reported(path := self.path / "groups.npz"):
+            return _load(path)["groups"] if exists(path) else None
 
     def _predictions(self) -> Predictions:
         with damage_reported(path := self.path / "predictions.npz"):

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from beta_darts_jax.reports.sheets import Sheet
 from beta_darts_jax.reports.trained import TrainedGenotype
 from beta_darts_jax.reports.verdicts import (
     BETTER,
@@ -46,9 +47,9 @@ class Verdicts:
         cls,
         found: Sequence[TrainedGenotype],
         baselines: Mapping[str, TrainedGenotype],
-        groups: np.ndarray | None,
     ) -> Verdicts:
-        searches = [len(each.search_seeds) for each in found]
+        """All must have the same training seeds."""
+        searches, groups = [len(each.search_seeds) for each in found], found[0].groups
         subject = "the search's cell" if any(searches) else "this cell"
         words = subject + "s" * (len(found) > 1), "images" if groups is None else "groups"
         if not all(map(_is_whole, found)):
@@ -105,12 +106,19 @@ class Verdicts:
     def to_json(self) -> dict[str, object]:
         return {"verdict": self.overall, "sentence": self.conclusion(), "metric": self.metric}
 
+    def sheet(self, title: str) -> Sheet:
+        rows = [[row_label(name), self.sentence(name)] for name in self.by_baseline]
+        return Sheet(title, ["Against", "Verdict"], rows, " ".join(self._closing()))
+
     def __str__(self) -> str:
-        lines = [*map(self.sentence, self.by_baseline), self.conclusion()]
+        return "\n".join([*map(self.sentence, self.by_baseline), *self._closing()])
+
+    def _closing(self) -> list[str]:
+        lines = [self.conclusion()]
         if any(each.low is not None for each in self.by_baseline.values()):
             covered = f"the training seeds and the choice of scored {self.units}"
             lines.append(f"In brackets are 95% intervals, which cover {covered}.")
-        return "\n".join(lines)
+        return lines
 
 
 def row_label(baseline: str) -> str:

@@ -39,6 +39,8 @@ class TrainedGenotype:
     network: Network
     folder: Path
     runs: tuple[TrainedRun, ...]
+    groups: np.ndarray | None = dataclasses.field(repr=False, compare=False)
+    """That of each scored image, if the data names any."""
 
     @classmethod
     def read(
@@ -53,7 +55,8 @@ class TrainedGenotype:
             **{n: settings[n] for n in ("stem", "squeeze_excite", "stem_stride") if n in settings},
         )
         runs = tuple(folder.run(seed).read() for seed in seeds)
-        return cls(str(genotype), search_seeds, network_size(genotype, scale), folder.path, runs)
+        size, groups = network_size(genotype, scale), folder.run(seeds[0]).groups()
+        return cls(str(genotype), search_seeds, size, folder.path, runs, groups)
 
     def accuracy(self, score: str = "top1") -> Spread | None:
         """Of `top1`, `top5`, `balanced_accuracy` or `auroc`, over training seeds.

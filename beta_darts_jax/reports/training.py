@@ -5,8 +5,6 @@ import functools
 import textwrap
 from typing import Any
 
-import numpy as np
-
 from beta_darts_jax.records.folders import Identity
 from beta_darts_jax.records.results import Status
 from beta_darts_jax.records.trainings import METRICS
@@ -31,7 +29,6 @@ class TrainingResult:
     genotypes: tuple[TrainedGenotype, ...]
     diverged_searches: tuple[int, ...] = ()
     baselines: dict[str, TrainedGenotype] = dataclasses.field(default_factory=dict)
-    scored_groups: np.ndarray | None = dataclasses.field(default=None, repr=False, compare=False)
 
     @property
     def scored_on(self) -> str:
@@ -43,7 +40,7 @@ class TrainingResult:
         """None without baselines."""
         if not self.baselines:
             return None
-        return Verdicts.of(self.genotypes, self.baselines, self.scored_groups)
+        return Verdicts.of(self.genotypes, self.baselines)
 
     def over_searches(self, score: str = "top1") -> Spread | None:
         """Each search seed counts once, with its genotype's mean over the training seeds."""

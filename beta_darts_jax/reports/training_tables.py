@@ -1,42 +1,91 @@
 """The tables of the trainings that lie in the folders of searches."""
 
 import collections
+import dataclasses
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from beta_darts_jax.genotypes.baselines import baselines_for
 from beta_darts_jax.records.folders import Identity
-from beta_darts_jax.records.trainings import TrainingFolder
-from beta_darts_jax.reports.baselines import row_label
-from beta_darts_jax.reports.comparison import Comparison
+from beta_darts_jax.records.trainings import TrainingFolder, trained_genotype
+from beta_darts_jax.reports.baselines import Verdicts, row_label
+from beta_darts_jax.reports.comparison import Comparison, VariantResult
 from beta_darts_jax.reports.sheets import Sheet
 from beta_darts_jax.reports.trained import MOST_SHOWN_CLASSES, ScoredSet, TrainedGenotype
 
 _NAME = re.compile(r"(?:train|baseline-(.+))-[0-9a-f]{8}")
 
 
+@dataclasses.dataclass(frozen=True)
+class _Training:
+    method: str
+    baseline: str
+    """Its name as one; empty for a found cell."""
+    identity: Identity
+    trained: TrainedGenotype
+
+    @property
+    def label(self) -> str:
+        return row_label(self.baseline) or f"{self.method}, {self.trained.label}"
+
+
 def training_sheets(comparison: Comparison) -> dict[str, Sheet]:
-    """A table for each recipe and data, and the confusion matrices of its found cells."""
-    alike: dict[str, dict[str, TrainedGenotype]] = collections.defaultdict(dict)
-    identities = {}
-    for label, identity, trained in _trainings(comparison):
-        shared = identity.settings | {"genotype": None, "operations": None}
-        key = json.dumps([shared, identity.data["fingerprint"]], sort_keys=True)
-        alike[key][label], identities[key] = trained, identity
-    sheets = {}
-    for number, (key, rows) in enumerate(alike.items(), 1):
-        scored = ScoredSet.of(identities[key], list(rows.values()))
-        sheets[f"trained-{number}"] = scored.summary(rows, _describe(scored.identity))
-        found = [label for label, each in rows.items() if each.search_seeds]
-        for place, label in enumerate(found * (len(scored.class_names) <= MOST_SHOWN_CLASSES), 1):
-            if sheet := scored.confusion_sheet(rows[label], label):
-                sheets[f"trained-{number}-confusion-{place}"] = sheet
-    return sheets
+    """For each recipe and data: a table, verdicts, and the found cells' confusion matrices."""
+    by_recipe = collections.defaultdict(list)
+    for each in _trainings(comparison):
+        shared = each.identity.settings | {"genotype": None, "operations": None}
+        key = json.dumps([shared, each.identity.data["fingerprint"]], sort_keys=True)
+        by_recipe[key].append(each)
+    return {
+        f"trained-{number}{suffix}": sheet
+        for number, alike in enumerate(by_recipe.values(), 1)
+        for suffix, sheet in _sheets(alike, comparison)
+    }
 
 
-def _trainings(comparison: Comparison) -> Iterator[tuple[str, Identity, TrainedGenotype]]:
-    """Those with an ended run, each with a label."""
+def _sheets(alike: Sequence[_Training], comparison: Comparison) -> Iterator[tuple[str, Sheet]]:
+    rows = {each.label: each.trained for each in alike}
+    scored = ScoredSet.of(alike[0].identity, list(rows.values()))
+    judged = {
+        method: verdicts
+        for method, variant in comparison.variants.items()
+        if (verdicts := _verdicts([each for each in alike if each.method == method], variant))
+    }
+    hint = " Only `train --baselines` says whether a difference is more than chance."
+    yield "", scored.summary(rows, _describe(scored.identity) + hint * (not judged))
+    for place, (method, verdicts) in enumerate(judged.items(), 1):
+        yield f"-verdicts-{place}", verdicts.sheet(f"Did the search help? {method}")
+    if len(scored.class_names) <= MOST_SHOWN_CLASSES:
+        for place, each in enumerate((each for each in alike if not each.baseline), 1):
+            if sheet := scored.confusion_sheet(each.trained, each.label):
+                yield f"-confusion-{place}", sheet
+
+
+def _verdicts(trainings: Sequence[_Training], variant: VariantResult) -> Verdicts | None:
+    """Those of `train --baselines`, once every cell is trained, over the seeds that all have."""
+    found = {each.trained.genotype: each.trained for each in trainings if not each.baseline}
+    if not found or found.keys() != {run.genotype for run in variant.found}:
+        return None
+    if not any(each.baseline for each in trainings):
+        return None
+    count = max(int(each.baseline.partition("random-")[2] or 0) for each in trainings)
+    by_genotype = {each.trained.genotype: each.trained for each in trainings} | found
+    names = baselines_for(trained_genotype(trainings[0].identity), count)
+    seeds = set.intersection(*({run.seed for run in each.runs} for each in by_genotype.values()))
+    if not seeds or not by_genotype.keys() >= set(map(str, names.values())):
+        return None
+
+    def paired(genotype: object) -> TrainedGenotype:
+        whole = by_genotype[str(genotype)]
+        return dataclasses.replace(whole, runs=tuple(r for r in whole.runs if r.seed in seeds))
+
+    return Verdicts.of(list(map(paired, found)), {n: paired(each) for n, each in names.items()})
+
+
+def _trainings(comparison: Comparison) -> Iterator[_Training]:
+    """Those with an ended run."""
     for method, variant in comparison.variants.items():
         for path in _folders(variant.search.folder):
             folder = TrainingFolder(path)
@@ -49,8 +98,7 @@ def _trainings(comparison: Comparison) -> Iterator[tuple[str, Identity, TrainedG
             if baseline or finders:
                 seeds = [run.manifest()["seed"] for run in ended]
                 trained = TrainedGenotype.read(folder, seeds, finders)
-                label = f"{method}, {trained.label}" if finders else row_label(baseline)
-                yield label, identity, trained
+                yield _Training(method, baseline, identity, trained)
 
 
 def _folders(search: Path) -> list[Path]:
@@ -63,6 +111,5 @@ def _describe(identity: Identity) -> str:
     settings = identity.settings
     return (
         f"Trained on {identity.data_name} with {settings['channels']} channels, "
-        f"{settings['layers']} layers and a rate of {settings['learning_rate']:g}. Only "
-        "`train --baselines` says whether a difference is more than chance."
+        f"{settings['layers']} layers and a rate of {settings['learning_rate']:g}."
     )

@@ -35,6 +35,8 @@ class Judge:
     """The block of each image."""
     freedom: float
     """The degrees of freedom, which the rarest classes limit. 0 if too few to judge."""
+    unseen: float
+    """How far the metric may move on a kind of image that this set happens to lack."""
 
     @classmethod
     def of(cls, scored: Predictions, groups: np.ndarray | None = None) -> Judge:
@@ -50,7 +52,10 @@ class Judge:
         is_enough = (spans > 1).sum() > 1
         has_auroc = scored.classes == 2 and scored.auroc() is not None
         metric = "auroc" if has_auroc else "balanced_accuracy"
-        return cls(metric, blocks, min(freedom, blocks.max()) if is_enough else 0)
+        # The rule of three: what none of n units shows may still be true of 3 in n.
+        sizes = np.unique(np.unique([scored.labels, unit_of], axis=1)[0], return_counts=True)[1]
+        unseen = float(min(1, 3 / sizes.min()) * (1 if has_auroc else 100 / len(sizes)))
+        return cls(metric, blocks, min(freedom, blocks.max()) if is_enough else 0, unseen)
 
     def measure(self, runs: Sequence[Predictions]) -> np.ndarray:
         """[seeds, 1 + blocks]: the metric on all images, and then without each block."""
@@ -66,10 +71,10 @@ class Judge:
         mean, seeds = float(by_seed.mean()), len(by_seed)
         if seeds < 2 or not self.freedom:
             return Verdict(ONE_SEED if self.freedom else TOO_FEW_IMAGES, mean)
+        of_images = student_reach(by_block.var() * (len(by_block) - 1), self.freedom)
+        if np.allclose(by_block, by_block[0], 0, 1e-9):  # As between perfect scores.
+            of_images = self.unseen
         # Banerjee's (1961) sum of the two reaches errs on the wide side, whichever is larger.
-        reach = math.hypot(
-            student_reach(by_seed.var(ddof=1) / seeds, seeds - 1),
-            student_reach(by_block.var() * (len(by_block) - 1), self.freedom),
-        )
+        reach = math.hypot(student_reach(by_seed.var(ddof=1) / seeds, seeds - 1), of_images)
         verdict = BETTER if mean > reach else WORSE if mean < -reach else UNCLEAR
         return Verdict(verdict, mean, mean - reach, mean + reach)

@@ -58,9 +58,12 @@ def training_run(plan: TrainingPlan, seed: int) -> Run:
         None if plan.sets.in_memory else functools.partial(plan.sets.stream, seed=seed, **settings)
     )
     folder, description = plan.folder.run(seed), {"kind": TrainingFolder.kind, "seed": seed}
-    begin = functools.partial(
-        folder.begin, plan.identity, description, environment.describe(plan.config)
-    )
+
+    def begin() -> None:
+        folder.begin(plan.identity, description, environment.describe(plan.config))
+        if (groups := plan.sets.scored_groups) is not None:
+            folder.write_groups(groups)
+
     name = f"{plan.folder.path.name}, seed {seed}"
     return Run(name, seed, Numbers.of(plan.config, seed), folder, begin, stream=stream)
 

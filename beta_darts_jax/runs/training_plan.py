@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from beta_darts_jax.config.functions import name_of
 from beta_darts_jax.config.shared import SAMPLE, is_imagenet
 from beta_darts_jax.config.spaces import SPACES, Space
@@ -111,6 +113,9 @@ def with_probed_operations(
 
 def _data_record(sets: TrainingSets) -> dict[str, Any]:
     both = f"{sets.train.fingerprint} {sets.scored.fingerprint}"
+    if sets.scored_groups is not None:  # Verdicts rest on them, though not on their numbers.
+        _, firsts, places = np.unique(sets.scored_groups, return_index=True, return_inverse=True)
+        both += f" {firsts[places].tolist()}"
     return {
         "name": sets.train.name,
         "fingerprint": hashlib.sha256(both.encode()).hexdigest(),

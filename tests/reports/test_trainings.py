@@ -1,16 +1,18 @@
 """The output for trainings that are written by hand."""
 
+import html
 import json
 
 import numpy as np
 import pytest
 
 import beta_darts_jax as bd
+from beta_darts_jax.genotypes.baselines import baselines_for
 from beta_darts_jax.records.comparisons import find_listing
 from beta_darts_jax.records.folders import Identity
 from beta_darts_jax.records.predictions import Predictions
 from beta_darts_jax.records.results import Status
-from beta_darts_jax.records.trainings import TrainedRun, TrainingFolder
+from beta_darts_jax.records.trainings import TrainedFolder, TrainedRun, TrainingFolder
 from beta_darts_jax.reports.comparison import Comparison
 from beta_darts_jax.reports.trained import TrainedGenotype
 from beta_darts_jax.reports.training import TrainingResult
@@ -23,8 +25,8 @@ LABELS = np.repeat([0, 1], [45, 15])
 def write_training(tmp_path):
     """A skill of None diverges."""
 
-    def write(name, skill, seeds=3, names=("良性", "=<b>خبيث"), search_seeds=()):
-        settings = {"space": "nasbench201", "genotype": CELL, "channels": 4, "layers": 1}
+    def write(name, skill, seeds=3, names=("良性", "=<b>خبيث"), search_seeds=(), cell=CELL):
+        settings = {"space": "nasbench201", "genotype": str(cell), "channels": 4, "layers": 1}
         settings |= {"stem": "cifar", "holdout": 0, "epochs": 0, "learning_rate": 0.1}
         data = {"name": "mine", "fingerprint": "0", "train_images": 9, "scored_images": 60}
         data |= {"image_shape": [8, 8, 1], "classes": len(names), "class_names": names}
@@ -95,6 +97,26 @@ def test_the_page_has_the_trainings_and_labels_the_benchmark(
     assert "\n'=<b>" in tables["trained-1-confusion-1.csv"]
     for name in ("accuracy.md", "controls.tex", "runs.md"):
         assert "ImageNet16-120, not for your data" in tables[name]
+
+
+def test_the_page_gives_the_commands_verdicts_over_the_seeds_that_all_have(
+    write_search, write_training, tmp_path
+):
+    write_search(tmp_path / "s", "darts", [["333100"]], data="mine")
+    identity, found = write_training("s/train-0123abcd", 2, seeds=3, search_seeds=(0,))
+    baselines = {
+        name: write_training(f"s/baseline-{name}-0123abcd", skill, 3 + skill % 2, cell=cell)[1]
+        for skill, (name, cell) in enumerate(baselines_for(bd.parse_genotype(CELL), 1).items())
+    }
+    for seed in found.folder.iterdir():
+        TrainedFolder(seed).write_groups(np.arange(60) // 3)
+    found = TrainedGenotype.read(TrainingFolder(found.folder), range(3), (0,))
+    baselines["resnet"] = TrainedGenotype.read(TrainingFolder(baselines["resnet"].folder), range(3))
+
+    page = html.unescape(bd.report(tmp_path / "s").read_text("utf-8"))
+    lines = str(TrainingResult(identity, (found,), (), baselines).verdicts).splitlines()
+    assert len(lines) == 5 and "scored groups" in lines[-1]
+    assert all(line in page for line in lines)
 
 
 @pytest.mark.parametrize("data", ["cifar10", "mine.npz"])

@@ -69,3 +69,13 @@ def test_one_seed_or_one_image_of_a_class_gives_no_verdict():
         right = np.eye(2)[labels]
         found = judged(*(answers(np.array(labels), [each] * seeds) for each in (right, -right)))
         assert (found.verdict, found.mean, found.low) == (expected, 1, None)
+
+
+@pytest.mark.parametrize(
+    ("counts", "group", "reach"), [((20, 60), 1, 3 / 20), ((20, 60), 2, 3 / 10), ((10,) * 3, 1, 10)]
+)
+def test_perfect_scores_get_the_interval_of_the_rule_of_three(counts, group, reach):
+    labels = np.repeat(np.arange(len(counts)), counts)
+    perfect = answers(labels, [np.eye(len(counts))[labels]] * 3)
+    found = judged(perfect, perfect, np.arange(len(labels)) // group)
+    assert (found.verdict, found.low, found.high) == pytest.approx(("cannot tell", -reach, reach))

@@ -8,9 +8,12 @@ import pytest
 
 import beta_darts_jax as bd
 from beta_darts_jax.cli.main import main
+from beta_darts_jax.data.arrays import as_source
+from beta_darts_jax.runs.training import training_run
 from beta_darts_jax.runs.training_plan import TrainingPlan
 
 RESNET = "|nor_conv_3x3~0|+|none~0|nor_conv_3x3~1|+|skip_connect~0|none~1|skip_connect~2|"
+PLACES = np.arange(10)
 
 
 def write_stripes(path, side=8, **counts):
@@ -81,3 +84,17 @@ def test_a_training_takes_its_searchs_data_and_keeps_its_test_set(tmp_path, monk
     write_stripes("../set.npz", side=20, train=120)
     with pytest.raises(bd.UserError, match="files have changed"):
         plan_of(".")
+
+
+def test_a_training_records_its_scored_groups_and_is_another_with_others(tmp_path):
+    arrays = dict(np.load(write_stripes(tmp_path / "set.npz", train=20, test=10)))
+
+    def plan_with(groups):
+        data = as_source(arrays | {"train_groups": 100 + np.arange(20), "test_groups": groups})
+        return plan_of(RESNET, data=data, out=tmp_path / "out")
+
+    pairs, renamed, fives = (plan_with(g) for g in (PLACES // 2, 9 - PLACES // 2, PLACES // 5))
+    assert pairs.identity.digest() == renamed.identity.digest() != fives.identity.digest()
+    pairs.folder.path.mkdir()
+    training_run(pairs, 0).begin()
+    assert np.unique(pairs.folder.run(0).groups(), return_counts=True)[1].tolist() == [2] * 5
