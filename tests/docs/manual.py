@@ -5,6 +5,8 @@ import re
 import shlex
 from pathlib import Path
 
+import beta_darts_jax as bd
+
 ROOT = Path(__file__).parents[2]
 PROGRAM = r"beta-darts|python experiments/\S+"
 
@@ -83,6 +85,12 @@ class Page:
         """As GitHub makes them."""
         headings = re.findall(r"(?m)^#+ (.*)", self.prose)
         return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+def searches_of(config):
+    """Those that a `search` or a `compare` command stands for."""
+    is_grid = isinstance(config, bd.CompareConfig)
+    return [each.config for each in config.variants()] if is_grid else [config]
 
 
 PAGES = {path.stem: Page(path) for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

@@ -9,12 +9,11 @@ import numpy as np
 import pytest
 
 import beta_darts_jax as bd
-from beta_darts_jax.config.methods import with_defaults
 from beta_darts_jax.config.shared import SAMPLE
 from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.data.official import OFFICIAL
 from beta_darts_jax.runs.architectures import Architectures
-from tests.docs.manual import PAGES, ROOT, Command, Snippet
+from tests.docs.manual import PAGES, ROOT, Command, Snippet, searches_of
 from tests.docs.stand_ins import CIFAR_COUNTS, write_stand_ins
 
 QUICK = "benchmark", "genotypes"
@@ -36,8 +35,7 @@ def toy_search(config, tiny):
     fractions = {SAMPLE: tiny["data_fraction"], "cifar10": 80 / CIFAR_COUNTS["train"]}
     sizes = tiny | {"data_fraction": fractions.get(config.data)}
     sizes |= {"layers": space.fewest_layers, "image_size": space.smallest_side}
-    sizes["channels"] = max(tiny["channels"], with_defaults(vars(config))["channel_groups"])
-    if any("cnas" in method for method in getattr(config, "methods", None) or [config.method_name]):
+    if any(search.curriculum for search in searches_of(config)):
         sizes["epochs"] = len(space.operations)  # One for each stage.
     return dataclasses.replace(config, **sizes)
 

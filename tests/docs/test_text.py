@@ -13,7 +13,7 @@ import tyro
 import beta_darts_jax as bd
 from beta_darts_jax.cli.main import COMMANDS
 from beta_darts_jax.config.methods import METHODS
-from tests.docs.manual import NOT_RUN, PAGES, ROOT, Command, Page, Snippet
+from tests.docs.manual import NOT_RUN, PAGES, ROOT, Command, Page, Snippet, searches_of
 
 each_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 ALL_COMMANDS = [command for page in PAGES.values() for command in page.commands]
@@ -26,8 +26,7 @@ def check(launch, monkeypatch):
     def validated(command):
         config = getattr(command, "config", None)
         if isinstance(config, bd.SearchConfig):
-            is_grid = isinstance(config, bd.CompareConfig)
-            for search in [each.config for each in config.variants()] if is_grid else [config]:
+            for search in searches_of(config):
                 search.resolved(1.0, math.log(10))
         return SimpleNamespace(run=str)
 
