@@ -42,13 +42,26 @@ WORKLOADS = {
 class Size:
     channels: int
     layers: int
+    batch_size: int | None = None
+    image_size: int | None = None
 
     @classmethod
     def parse(cls, text: str) -> Self:
         return cls(*map(int, text.split("x")))
 
+    @property
+    def network(self) -> dict[str, int]:
+        return {"channels": self.channels, "layers": self.layers}
+
+    def images(self, batch_size: int, image_size: int | None = None) -> dict[str, Any]:
+        """The arguments stand in for what this leaves open."""
+        return {
+            "batch_size": self.batch_size or batch_size,
+            "image_size": self.image_size or image_size,
+        }
+
     def __str__(self) -> str:
-        return f"channels = {self.channels}, layers = {self.layers}"
+        return ", ".join(f"{name} = {value}" for name, value in vars(self).items() if value)
 
 
 def search_command(
@@ -61,10 +74,10 @@ def search_command(
 
     workload = WORKLOADS[space]
     usual = {"method": "beta-darts++", "epochs": 1000, "frozen_share": 0, "devices": 1}
-    usual |= {"batch_size": workload.batch_size, "image_size": workload.image_size}
+    usual |= size.images(workload.batch_size, workload.image_size)
     with tempfile.TemporaryDirectory() as unused:
         config = SearchConfig(
-            **vars(size), **usual | settings, space=space, seeds=range(seeds), out=Path(unused)
+            **size.network, **usual | settings, space=space, seeds=range(seeds), out=Path(unused)
         )
         plan = Plan.of(config)
         with search_driver(search_program(plan), plan) as driver:
@@ -74,7 +87,7 @@ def search_command(
 
 def weight_steps(size: Size, method: str, **settings: Any) -> Stepper:
     """The steps that train w alone, at the start of a search in the DARTS space."""
-    settings |= {"batch_size": CNAS_BATCH, "frozen_share": 0.9}
+    settings |= size.images(CNAS_BATCH) | {"frozen_share": 0.9}
     return search_command(size, space="darts", method=method, **settings)
 
 
@@ -84,9 +97,9 @@ def train_command(size: Size, **settings: Any) -> Stepper:
     from beta_darts_jax.runs.training import training_driver, training_run
     from beta_darts_jax.runs.training_plan import TrainingPlan
 
-    settings |= {"architecture": ARCHITECTURE, "batch_size": TRAINING_BATCH, "devices": 1}
+    settings |= size.images(TRAINING_BATCH) | {"architecture": ARCHITECTURE, "devices": 1}
     with tempfile.TemporaryDirectory() as unused:
-        (plan,) = TrainingPlan.all_of(TrainConfig(**vars(size), **settings, out=Path(unused)))
+        (plan,) = TrainingPlan.all_of(TrainConfig(**size.network, **settings, out=Path(unused)))
         with training_driver(plan) as driver:
             states, take_steps = driver.prepare([training_run(plan, 0)], 1)
     return _from_the_start(states, take_steps)
@@ -101,8 +114,8 @@ def jitted_step(size: Size) -> Stepper:
 
     jax.config.update("jax_default_matmul_precision", default_precision())
     optimizers = bd.weight_optimizer(flood_level=FLOOD_LEVEL), bd.alpha_optimizer()
-    init, step = bd.bilevel_search(bd.NasBench201(**vars(size)), *optimizers)
-    batch = jax.device_put(_sample_batch(BATCH))
+    init, step = bd.bilevel_search(bd.NasBench201(**size.network), *optimizers)
+    batch = jax.device_put(_sample_batch(**size.images(BATCH)))
     first, step = init(jax.random.key(0), batch[0]), jax.jit(step)
 
     def take(steps: int) -> None:
@@ -116,12 +129,12 @@ def jitted_step(size: Size) -> Stepper:
 
 def pytorch_search(size: Size, variant: str, space: Space) -> Stepper:
     workload = WORKLOADS[space]
-    batch, device = _start_pytorch(workload.batch_size, workload.image_size)
+    batch, device = _start_pytorch(**size.images(workload.batch_size, workload.image_size))
     import torch
     from torch_baseline import steps
 
     module = importlib.import_module(f"torch_baseline.{workload.baseline}")
-    net = module.Supernet(**vars(size)).to(device)
+    net = module.Supernet(**size.network).to(device)
     alpha = (1e-3 * torch.randn(net.alpha_shape, device=device)).requires_grad_()
     recipe = getattr(steps, workload.recipe)
     step = steps.make_search_step(net, alpha, variant, STRENGTH, FLOOD_LEVEL, recipe)
@@ -130,20 +143,20 @@ def pytorch_search(size: Size, variant: str, space: Space) -> Stepper:
 
 def pytorch_sampled(size: Size, variant: str) -> Stepper:
     """As with ours, a step's number decides its sample, so that each block does the same work."""
-    batch, device = _start_pytorch(CNAS_BATCH)
+    batch, device = _start_pytorch(**size.images(CNAS_BATCH))
     from torch_baseline import darts_sampled, steps
 
-    step = steps.make_sampled_step(darts_sampled.Supernet(**vars(size)).to(device), variant)
+    step = steps.make_sampled_step(darts_sampled.Supernet(**size.network).to(device), variant)
     return _repeating(lambda index: step(batch, darts_sampled.draw(random.Random(index))))
 
 
 def pytorch_training(size: Size, variant: str) -> Stepper:
-    batch, device = _start_pytorch(TRAINING_BATCH)
+    batch, device = _start_pytorch(**size.images(TRAINING_BATCH))
     from torch_baseline import darts_network, steps
 
     from beta_darts_jax.genotypes.darts import PUBLISHED
 
-    net = darts_network.Network(PUBLISHED[ARCHITECTURE], **vars(size)).to(device)
+    net = darts_network.Network(PUBLISHED[ARCHITECTURE], **size.network).to(device)
     step = steps.make_training_step(net, variant)
     return _repeating(lambda _: step(batch))
 
@@ -178,9 +191,9 @@ def _repeating(pytorch_step: Callable[[int], Any]) -> Stepper:
     return take
 
 
-def _sample_batch(size: int, image_size: int | None = None) -> tuple[Any, Any]:
+def _sample_batch(batch_size: int, image_size: int | None = None) -> tuple[Any, Any]:
     from beta_darts_jax import load_images
 
     sample = load_images(image_size=image_size)
-    pixels = sample.images[:size].astype("float32")
-    return (pixels - pixels.mean()) / pixels.std(), sample.labels[:size]
+    pixels = sample.images[:batch_size].astype("float32")
+    return (pixels - pixels.mean()) / pixels.std(), sample.labels[:batch_size]

@@ -1,21 +1,15 @@
 """Times search and training beside PyTorch on this machine, and prints Markdown tables."""
 
-import json
-import math
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Literal, get_args
 
 import contenders
 import tyro
-from contenders import BATCH, Size, Space, search_command
-from racing import Build, Contender, Stepper, race
+from contenders import Size, Space, search_command
+from racing import Build, Stepper, race
 
 PAPER = Size(16, 5)
 SEARCH, TRAIN = "beta-darts search", "beta-darts train"
@@ -29,7 +23,6 @@ Part = Literal[
     "training",
     "methods",
     "seeds",
-    "start",
 ]
 SEARCHED: dict[Part, Space] = {
     "steps": "nasbench201",
@@ -42,7 +35,7 @@ Variant = Literal["mixed-precision", "remat"]
 
 def main(
     parts: tuple[Part, ...] = get_args(Part),
-    sizes: tuple[str, ...] = ("16x5", "16x1", "4x5", "8x3"),
+    sizes: tuple[str, ...] = ("16x5", "7x2x17x28", "12x1x256x96"),
     darts_sizes: tuple[str, ...] = ("16x8",),
     oneshot_sizes: tuple[str, ...] = ("16x3",),
     mobilenet_sizes: tuple[str, ...] = ("16x4",),
@@ -59,7 +52,7 @@ def main(
 
     Args:
         parts: Which tables to make.
-        sizes: NAS-Bench-201 supernets, as CHANNELSxLAYERS.
+        sizes: NAS-Bench-201 supernets, as CHANNELSxLAYERS or CHANNELSxLAYERSxBATCHxSIDE.
         darts_sizes: DARTS supernets, for CNAS too.
         oneshot_sizes: Supernets of NAS-Bench-1Shot1's third space.
         mobilenet_sizes: MobileNet supernets.
@@ -122,8 +115,6 @@ def main(
         time_methods(space, Size.parse(supernets[space][0]), rounds)
     if "seeds" in parts:
         time_seeds(seeds, rounds)
-    if "start" in parts:
-        time_start(rounds)
 
 
 def time_steps(
@@ -177,35 +168,6 @@ def time_seeds(counts: tuple[int, ...], rounds: int) -> None:
             for count, result in results.items()
         ),
     )
-
-
-def time_start(rounds: int) -> None:
-    rows = []
-    with tempfile.TemporaryDirectory() as home:
-        for cache in ("cold", "cached"):
-            with Contender(partial(search_command, PAPER), home) as contender:
-                rows.append([f"Launch to the first step, {cache}", contender.ready_seconds])
-                step = min(contender.seconds_per_step(16) for _ in range(2))
-    with tempfile.TemporaryDirectory() as home:
-        readme = ["search", "--data-fraction", "0.01", "--stop", "3", "--json", "--out", home]
-        seconds, output = command(readme, home)
-        steps = json.loads(output)["runs"][0]["epochs"] * math.ceil(250 / BATCH)
-        rows.append([f"The README's search, cold ({steps} steps)", seconds])
-        rows.append(["The same, outside its steps", seconds - steps * step])
-        for arguments in (["lookup", "9930"], ["--help"]):
-            times = [command(arguments, home)[0] for _ in range(rounds)]
-            rows.append([f"`beta-darts {' '.join(arguments)}`", statistics.median(times)])
-    show("Start-up", ["What", "Seconds"], rows)
-
-
-def command(arguments: list[str], home: str) -> tuple[float, str]:
-    began = time.perf_counter()
-    output = subprocess.check_output(
-        [sys.executable, "-m", "beta_darts_jax", *arguments],
-        env=os.environ | {"BETA_DARTS_HOME": home},
-        text=True,
-    )
-    return time.perf_counter() - began, output
 
 
 def show(title: str, header: list[str], rows: Iterable[list[object]]) -> None:
