@@ -4,6 +4,9 @@ from .api.cluster import submit as submit
 from .api.data import summarize_data as summarize_data
 from .api.deploying import export as export
 from .api.deploying import predict as predict
+from .api.extensions import register_method as register_method
+from .api.extensions import register_source as register_source
+from .api.extensions import register_space as register_space
 from .api.searches import compare as compare
 from .api.searches import search as search
 from .api.trainings import train as train
@@ -23,6 +26,7 @@ from .bilevel.relaxations import hard_gumbel_softmax as hard_gumbel_softmax
 from .bilevel.step import SearchState as SearchState
 from .bilevel.step import StepInfo as StepInfo
 from .bilevel.step import bilevel_search as bilevel_search
+from .choices import Mixture as Mixture
 from .cli.script import run_script as run_script
 from .config.cluster import ClusterConfig as ClusterConfig
 from .config.compare import CompareConfig as CompareConfig
@@ -35,10 +39,13 @@ from .data.batches import normalize as normalize
 from .data.image_set import ImageSet as ImageSet
 from .data.sources import load_images as load_images
 from .errors import UserError as UserError
+from .genotypes.chain import Chain as Chain
 from .genotypes.counting import SpaceSize as SpaceSize
 from .genotypes.counting import space_size as space_size
 from .genotypes.sizes import Scale as Scale
+from .genotypes.sizes import Size as Size
 from .genotypes.spaces import parse_genotype as parse_genotype
+from .layers.normalization import BatchNorm as BatchNorm
 from .records.results import RunResult as RunResult
 from .records.results import Status as Status
 from .reports.comparison import Comparison as Comparison
@@ -62,6 +69,9 @@ from .spaces.darts import Darts as Darts
 from .spaces.mobilenet import MobileNet as MobileNet
 from .spaces.nasbench1shot1 import NasBench1Shot1 as NasBench1Shot1
 from .spaces.nasbench201 import NasBench201 as NasBench201
+from .spaces.network import Logits as Logits
+from .spaces.network import Network as Network
+from .spaces.supernet import Supernet as Supernet
 from .training.model import Model as Model
 
 __version__: str

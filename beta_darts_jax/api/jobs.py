@@ -18,6 +18,7 @@ import cloudpickle
 import submitit
 from submitit.core.utils import FailedJobError, UncompletedJobError
 
+from beta_darts_jax.api.extensions import adopt, extensions
 from beta_darts_jax.api.sweeps import Config, Sweep, Task, carry_out
 from beta_darts_jax.config.cluster import ClusterConfig
 from beta_darts_jax.config.functions import first_line
@@ -35,7 +36,7 @@ class Work(submitit.helpers.Checkpointable):
     """One job. The run folders hold all its state, so after a requeue it simply starts again."""
 
     configs: bytes
-    """Pickled by themselves, since their functions may need `import_path`."""
+    """Pickled with the extensions, and apart from the rest, since they may need `import_path`."""
     keys: set[tuple[Path, str]]
     environment: dict[str, str]
     directory: Path = dataclasses.field(default_factory=Path.cwd)
@@ -48,7 +49,9 @@ class Work(submitit.helpers.Checkpointable):
         # submitit outlives SIGTERM, which leaves it to Slurm to end or requeue the job.
         if submitit.JobEnvironment().cluster == "local":
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        sweep = Sweep.of(pickle.loads(self.configs))
+        configs, registered = pickle.loads(self.configs)
+        adopt(registered)
+        sweep = Sweep.of(configs)
         tasks = [task for task in sweep.tasks if task.key in self.keys]
         if len(tasks) < len(self.keys):
             raise UserError("The data or a function has changed since this job was submitted.")
@@ -96,8 +99,9 @@ def run_jobs(
 
 
 def _pickled(configs: Sequence[Config], nodes: int) -> bytes:
+    sent = [dataclasses.replace(config, distributed=nodes > 1) for config in configs]
     try:
-        return cloudpickle.dumps([dataclasses.replace(c, distributed=nodes > 1) for c in configs])
+        return cloudpickle.dumps((sent, extensions()))
     except (pickle.PicklingError, TypeError) as error:
         raise UserError(
             f"A function cannot be sent to a job ({first_line(error)}); give it as FILE.py:NAME."

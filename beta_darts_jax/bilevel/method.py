@@ -13,7 +13,7 @@ from beta_darts_jax.bilevel.optimizers import alpha_optimizer, weight_optimizer
 from beta_darts_jax.bilevel.step import Search, bilevel_search
 from beta_darts_jax.config.search import SearchConfig
 from beta_darts_jax.config.spaces import SPACES
-from beta_darts_jax.spaces import Supernet
+from beta_darts_jax.spaces.supernet import Supernet
 
 _REGULARIZERS = {
     "beta-decay": regularizers.beta_decay,
@@ -21,10 +21,12 @@ _REGULARIZERS = {
     "beta-zero": regularizers.beta_zero,
 }
 _RELAXATIONS = {
+    "softmax": None,
     "gumbel": relaxations.gumbel_softmax,
     "hard-gumbel": relaxations.hard_gumbel_softmax,
 }
 _PERTURBATIONS = {
+    "none": None,
     "random": perturbations.random_perturbation,
     "adversarial": perturbations.adversarial_perturbation,
 }
@@ -146,12 +148,13 @@ class Method:
             numbers.decouple_alpha_decay,
             numbers.alpha_momentum,
         )
-        relax, perturb = _RELAXATIONS.get(self.relaxation), _PERTURBATIONS.get(self.perturbation)
+        relax = _RELAXATIONS.get(self.relaxation, self.relaxation)
+        perturb = _PERTURBATIONS.get(self.perturbation, self.perturbation)
         slots = {
             "regularizer": _REGULARIZERS.get(self.regularizer, self.regularizer),
             "relaxation": relax and relax(now.temperature),
             "perturbation": perturb and perturb(now.epsilon),
-            "hypergradient": _HYPERGRADIENTS[self.hypergradient],
+            "hypergradient": _HYPERGRADIENTS.get(self.hypergradient, self.hypergradient),
             "weight_loss": self.weight_loss,
             "auxiliary_skip": now.auxiliary_skip if self.supernet.auxiliary_skip else 0.0,
             "weights_first": self.first_update == "weights",

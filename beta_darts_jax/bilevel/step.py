@@ -212,4 +212,4 @@ def _init_variables(supernet: Supernet, key: jax.Array, images: jax.Array) -> tu
     variables = supernet.clone(form="plain").init(
         weight_key, images, softmax_mixture(alpha), Mode(False, jnp.ones(len(images)))
     )
-    return variables["params"], alpha, variables["batch_stats"]
+    return variables["params"], alpha, variables.get("batch_stats", {})

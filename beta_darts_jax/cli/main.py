@@ -1,5 +1,6 @@
 """The `beta-darts` program: parses, calls one command, and turns mistakes into exit code 2."""
 
+import argparse
 import contextlib
 import io
 import json
@@ -23,9 +24,14 @@ from beta_darts_jax.cli.predict import Predict
 from beta_darts_jax.cli.report import Report
 from beta_darts_jax.cli.search import Search
 from beta_darts_jax.cli.train import Train
+from beta_darts_jax.config.functions import run_file
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.reports.shards import RunsFailed
 
+_DESCRIPTION = """Differentiable architecture search in JAX.
+
+Every command takes --extension FILE.py, which runs a file that registers your own spaces, methods
+or data sources."""
 COMMANDS: dict[str, Callable[..., Any]] = {
     "data": Data,
     "search": Search,
@@ -45,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments == ["--version"]:
         print(__version__)
         return 0
-    about: Any = {"prog": "beta-darts", "description": "Differentiable architecture search in JAX."}
+    about: Any = {"prog": "beta-darts", "description": _DESCRIPTION}
     return run_command(partial(tyro.extras.subcommand_cli_from_dict, COMMANDS, **about), arguments)
 
 
@@ -54,7 +60,7 @@ def run_command(parser: Callable[..., Any], arguments: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every console has α and ±.
     try:
-        command = _parse(parser, arguments)
+        command = _parse(parser, _after_extensions(arguments))
         with _stdout_to_stderr():
             result = command.run()
         print(
@@ -83,6 +89,20 @@ def _stdout_to_stderr() -> Iterator[None]:
     finally:
         os.dup2(stdout, 1)
         os.close(stdout)
+
+
+def _after_extensions(arguments: list[str]) -> list[str]:
+    """Runs those files, since parsing checks the names that they add, and returns the rest."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--extension", action="append", default=[])
+    try:
+        given, rest = parser.parse_known_args(arguments)
+    except argparse.ArgumentError:
+        raise UserError("--extension needs a file, as in --extension mine.py") from None
+    for file in given.extension:
+        with _stdout_to_stderr():
+            run_file(file)
+    return rest
 
 
 def _parse(parser: Callable[..., Any], arguments: list[str]) -> Any:

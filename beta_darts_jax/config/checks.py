@@ -1,10 +1,14 @@
-"""Checks of single settings. Each returns the value as a plain Python one, or raises."""
+"""Checks of single settings. Each returns the value as a plain Python one, or raises.
+
+A config's field has its rule in its type: `bool`, a `Literal`, or one in `Annotated`.
+"""
 
 import dataclasses
 import difflib
+import functools
 import numbers
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from beta_darts_jax.errors import UserError
 
@@ -32,17 +36,46 @@ class Range:
 @dataclasses.dataclass(frozen=True)
 class OneOf:
     options: Sequence[Any]
+    otherwise: str = ""
+    """Another remedy, to end the message with."""
 
     def check(self, name: str, value: Any) -> Any:
         if value in self.options:
             return self.options[self.options.index(value)]
-        listed = ", ".join(map(repr, self.options))
+        listed = ", ".join(filter(None, [*map(repr, self.options), self.otherwise]))
         raise UserError(f"{name} is {value!r}; {hint(value, self.options)}choose one of {listed}.")
 
 
 FLAG = OneOf((True, False))
-POSITIVE, NOT_NEGATIVE = Range(float, 0, above_low=True), Range(float, 0)
-SHARE = Range(float, 0, 1, below_high=True)
+Positive = Annotated[float, Range(float, 0, above_low=True)]
+NotNegative = Annotated[float, Range(float, 0)]
+Share = Annotated[float, Range(float, 0, 1, below_high=True)]
+Count = Annotated[int, Range(int, 1, 65_536)]
+SEED = Range(int, 0, 2**32 - 1)
+
+
+def check_fields(config: Any) -> None:
+    """Applies each field's rule. None is allowed where it is the default."""
+    for name, rule in rules_of(kind := config.__class__).items():
+        if (value := getattr(config, name)) is not None or getattr(kind, name) is not None:
+            object.__setattr__(config, name, rule.check(name, value))
+
+
+@functools.cache
+def rules_of(kind: Any) -> dict[str, OneOf | Range]:
+    return {each.name: rule for each in dataclasses.fields(kind) if (rule := _rule(each.type))}
+
+
+def _rule(kind: Any) -> OneOf | Range | None:
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin in (Annotated, Union):
+        return next((each for each in parts if isinstance(each, OneOf | Range)), _rule(parts[0]))
+    return OneOf(parts) if origin is Literal else FLAG if kind is bool else None
+
+
+def registered(kind: str, name: Any, names: Iterable[str]) -> str:
+    """The name of a space or a method, which a user's file may add to."""
+    return OneOf(tuple(names), "or load yours with --extension FILE.py").check(kind, name)
 
 
 def hint(value: object, options: Iterable[object]) -> str:

@@ -3,22 +3,19 @@
 import dataclasses
 import re
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from beta_darts_jax.config.checks import POSITIVE, OneOf, Range, as_tuple
+from beta_darts_jax.config.checks import (
+    Count,
+    Positive,
+    Range,
+    as_tuple,
+    check_fields,
+)
 from beta_darts_jax.errors import UserError
 
 Cluster = Literal["slurm", "local"]
 
-_RULES: dict[str, OneOf | Range] = {
-    "cluster": OneOf(get_args(Cluster)),
-    "jobs": Range(int, 1, 65_536),
-    "minutes": Range(int, 5, 525_600),
-    "gpus": Range(int, 0, 1024),
-    "cpus": Range(int, 1, 65_536),
-    "memory_gb": POSITIVE,
-    "nodes": Range(int, 1, 65_536),
-}
 _ONLY_SLURM = "partition", "minutes", "cpus", "memory_gb", "nodes", "sbatch"
 _OWN_OPTIONS = {
     "array": "jobs",
@@ -41,19 +38,19 @@ class ClusterConfig:
     """I/N: do only part I of N, where I counts from 0 to N-1."""
     cluster: Cluster | None = None
     """Submit the runs as jobs to Slurm, or as processes on this machine, and wait for them."""
-    jobs: int = 1
+    jobs: Count = 1
     """The most jobs to divide the runs among."""
-    gpus: int = 0
+    gpus: Annotated[int, Range(int, 0, 1024)] = 0
     """For each job, on each of its nodes."""
     partition: str | None = None
     """Unset: Slurm's default."""
-    minutes: int = 240
+    minutes: Annotated[int, Range(int, 5, 525_600)] = 240
     """A job's time limit. Shortly before it, the job saves and goes back into the queue."""
-    cpus: int | None = None
+    cpus: Count | None = None
     """For each job, on each of its nodes. Unset: Slurm's default."""
-    memory_gb: float | None = None
+    memory_gb: Positive | None = None
     """For each job, on each of its nodes. Unset: Slurm's default."""
-    nodes: int = 1
+    nodes: Count = 1
     """The hosts that work together in each job."""
     sbatch: tuple[str, ...] = ()
     """Other options of sbatch, by their long names, as in account=lab qos=high exclusive"""
@@ -61,9 +58,7 @@ class ClusterConfig:
     """For the jobs' scripts and logs; all nodes must see it. Unset: jobs/ in $BETA_DARTS_HOME."""
 
     def __post_init__(self) -> None:
-        for name, rule in _RULES.items():
-            if getattr(self, name) is not None or getattr(ClusterConfig, name) is not None:
-                object.__setattr__(self, name, rule.check(name, getattr(self, name)))
+        check_fields(self)
         object.__setattr__(self, "sbatch", as_tuple(self.sbatch))
         if self.partition is not None and not re.fullmatch(r"[\w.,+-]+", str(self.partition)):
             raise UserError(f"partition is {self.partition!r:.60}; give a name that sinfo lists.")

@@ -7,8 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from beta_darts_jax.config.checks import OneOf, as_tuple, hint
-from beta_darts_jax.config.methods import Settings, unmet_needs
-from beta_darts_jax.config.search import SearchConfig, describe, parse_setting
+from beta_darts_jax.config.grid_text import parse_axis, parse_method
+from beta_darts_jax.config.labels import describe
+from beta_darts_jax.config.methods import Settings
+from beta_darts_jax.config.resolving import unmet_needs
+from beta_darts_jax.config.search import SearchConfig
 from beta_darts_jax.config.shared import EXECUTION
 from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.errors import UserError
@@ -92,7 +95,7 @@ class CompareConfig(SearchConfig):
     def _methods(self) -> list[Settings]:
         named = SPACES[self.space].compared if self.methods is None else self.methods
         given = [named] if isinstance(named, str | Mapping) else named
-        methods = [_parse_method(each) if isinstance(each, str) else dict(each) for each in given]
+        methods = [parse_method(each) if isinstance(each, str) else dict(each) for each in given]
         if not methods:
             raise UserError("methods is empty; name at least one.")
         for name in {name for method in methods for name in method} - {"method", "label"}:
@@ -103,7 +106,7 @@ class CompareConfig(SearchConfig):
         if isinstance(self.vary, Mapping):
             pairs = [(name, as_tuple(values)) for name, values in self.vary.items()]
         else:
-            pairs = list(map(_parse_axis, as_tuple(self.vary)))
+            pairs = list(map(parse_axis, as_tuple(self.vary)))
         for name, values in pairs:
             _check_name(name)
             if not values or sum(name == other for other, _ in pairs) > 1:
@@ -114,7 +117,7 @@ class CompareConfig(SearchConfig):
         names = [_name(method) for method in methods]
         if self.baseline is None:
             return names.index(self.method_name) if self.method_name in names else 0
-        wanted = _name(_parse_method(self.baseline))
+        wanted = _name(parse_method(self.baseline))
         return names.index(OneOf(names).check("baseline", wanted))
 
     def _variant(self, method: Settings, point: Settings) -> Variant:
@@ -159,23 +162,3 @@ def _check_name(name: str) -> None:
         raise UserError(
             f"There is no setting {name!r:.60}; {hint(name, _FIELDS)}see search --help."
         )
-
-
-def _parse_method(text: str) -> Settings:
-    name, *settings = (part.strip() for part in text.split(","))
-    pairs = [
-        _split(setting, "--methods darts,lambda_max=5 snas") for setting in settings if setting
-    ]
-    return {"method": name} | {key: parse_setting(key, value) for key, value in pairs}
-
-
-def _parse_axis(text: str) -> tuple[str, tuple[Any, ...]]:
-    name, values = _split(text, "--vary lambda_max=0,5,50")
-    return name, tuple(parse_setting(name, v.strip()) for v in values.split(",") if v.strip())
-
-
-def _split(text: str, example: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise UserError(f"{text!r:.60} is not NAME=VALUE; write it as in {example}")
-    return name.strip().lower().replace("-", "_"), value.strip()

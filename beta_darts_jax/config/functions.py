@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
+import runpy
 import sys
-import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,6 +29,11 @@ class Probed:
     def __call__(self, *arguments: Any) -> Any:
         return self.function(*arguments)
 
+    @property
+    def identity(self) -> str:
+        """As it stands among a run's settings."""
+        return f"function {self.fingerprint}"
+
     def __str__(self) -> str:
         return name_of(self.function)
 
@@ -53,14 +58,20 @@ def load_function(reference: Function) -> Callable[..., Any]:
     if not isinstance(reference, str):
         return reference.function if isinstance(reference, Probed) else reference
     file, _, name = reference.rpartition(":")
-    path = Path(file).expanduser().resolve()
-    try:
-        function = getattr(_run_file(path, path.read_bytes()), name, None)
-    except Exception as error:
-        raise UserError(f"Cannot load {file}: {first_line(error)}.") from error
+    function = run_file(file).get(name)
     if not callable(function):
         raise UserError(f"{file} defines no function {name!r}.")
     return function
+
+
+def run_file(file: str) -> dict[str, Any]:
+    """What a user's file defines. It runs again only once it has changed."""
+    path = Path(file).expanduser().resolve()
+    try:
+        return _run_once(path, path.read_bytes())
+    except Exception as error:
+        cause = str(error) if isinstance(error, UserError) else f"{first_line(error)}."
+        raise UserError(f"Cannot load {file}: {cause}") from error
 
 
 def first_line(error: Exception) -> str:
@@ -69,10 +80,6 @@ def first_line(error: Exception) -> str:
 
 
 @functools.cache
-def _run_file(path: Path, source: bytes) -> Any:
-    name = f"beta_darts_user_{abs(hash((path, source)))}"
-    module = types.ModuleType(name)
-    module.__file__, sys.modules[name] = str(path), module
+def _run_once(path: Path, _source: bytes) -> dict[str, Any]:
     sys.path.append(str(path.parent))  # So that it can import its neighbours, as a script can.
-    exec(compile(source, path, "exec"), vars(module))
-    return module
+    return runpy.run_path(str(path))

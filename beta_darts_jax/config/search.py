@@ -1,16 +1,24 @@
 """The settings of a search."""
 
-import contextlib
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from beta_darts_jax.config import methods
-from beta_darts_jax.config.checks import FLAG, NOT_NEGATIVE, POSITIVE, SHARE, OneOf, Range, as_tuple
-from beta_darts_jax.config.functions import Function, check_function, name_of
+from beta_darts_jax.config import methods, resolving
+from beta_darts_jax.config.checks import (
+    NotNegative,
+    OneOf,
+    Positive,
+    Range,
+    Share,
+    as_tuple,
+    registered,
+)
+from beta_darts_jax.config.functions import Function, check_function
+from beta_darts_jax.config.labels import describe
 from beta_darts_jax.config.presets import PRESETS, PresetName
-from beta_darts_jax.config.shared import EXECUTION, SAMPLE, SHARED_RULES, RunConfig
-from beta_darts_jax.config.spaces import SPACES
+from beta_darts_jax.config.shared import EXECUTION, SAMPLE, RunConfig
+from beta_darts_jax.config.spaces import DEFAULT_SPACE_NAME, SPACES, space_named
 from beta_darts_jax.errors import UserError
 
 Stop = Literal[1, 2, 3, "never"]
@@ -22,71 +30,77 @@ Derivation = Literal["argmax", "perturbation"]
 class SearchConfig(RunConfig):
     """The settings of a search, which default to the paper's."""
 
-    space: str = "nasbench201"
-    """nasbench201, darts, nasbench1shot1-1, nasbench1shot1-2, nasbench1shot1-3 or mobilenet."""
-    method: str | None = None
-    """darts, darts-second-order, darts-flooding, beta-darts, beta-darts++, rdarts-l2, sdarts-rs,
-    sdarts-adv, snas, beta-rdarts-l2, beta-sdarts-rs, beta-snas, gdas, pc-darts, darts-minus, cnas,
-    cnas-node or cnas-fixed. Unset: beta-darts++; beta-sdarts-rs for 1Shot1, beta-darts for
-    mobilenet."""
+    space: str = dataclasses.field(
+        default=DEFAULT_SPACE_NAME,
+        metadata={"help": f"{', '.join(SPACES)}, or one from --extension FILE.py."},
+    )
+    method: str | None = dataclasses.field(
+        default=None,
+        metadata={
+            "help": f"{', '.join(methods.METHODS)}, or one from --extension FILE.py. Unset: "
+            "beta-darts++; beta-sdarts-rs for 1Shot1, beta-darts for mobilenet."
+        },
+    )
     preset: PresetName | None = None
     """fast: a short search of a narrow network on small images, for nasbench201. Options that you
     give win over it. Unset: the paper's settings."""
     data: str = SAMPLE
     """cifar10-sample (bundled), cifar10, cifar100, imagenet16-120, imagenet, tfds:NAME, or your own
     folder of class folders, .npz file or CSV manifest."""
-    data_fraction: float | None = None
+    data_fraction: Annotated[float, Range(float, 0, 1, above_low=True)] | None = None
     """The share of the training set that w and α use together. Unset: all there is, or 0.125 for
     mobilenet on ImageNet."""
-    weight_share: float | None = None
+    weight_share: Annotated[float, Range(float, 0, 1, above_low=True, below_high=True)] | None = (
+        None
+    )
     """The share of those images that trains w; the rest train α. Unset: 0.5; 0.8 for mobilenet,
     0.4 for CNAS."""
-    image_size: int | None = None
+    image_size: Annotated[int, Range(int, 8, 1024)] | None = None
     """Resize images to this side. Unset: their typical one, up to 224; on ImageNet 32, or 224 for
     mobilenet."""
-    channels: int | None = None
+    channels: Annotated[int, Range(int, 1, 256)] | None = None
     """The width of the first stage. Unset: 16."""
-    layers: int | None = None
+    layers: Annotated[int, Range(int, 1, 20)] | None = None
     """Unset: 5 in each stage for nasbench201, 3 for 1Shot1, 4 for mobilenet; 8 in all for darts."""
-    epochs: int | None = None
+    epochs: Annotated[int, Range(int, 1, 10_000)] | None = None
     """The length of the search and of its schedules. Unset: 100; 50 for darts, 30 for mobilenet,
     and for CNAS 60 times the number of operations."""
     candidates: tuple[str, ...] = ()
     """The space's operations to choose among. Unset: all of them."""
-    batch_size: int | None = None
+    batch_size: Annotated[int, Range(int, 2, 65_536)] | None = None
     """Images in each w batch and each α batch. Unset: 64; 96 for 1Shot1 and CNAS, 1280 for
     mobilenet on ImageNet."""
-    lambda_max: float | None = None
+    lambda_max: NotNegative | None = None
     """The regulariser's greatest strength. Unset, if there is one: 50 (5 with SNAS); 7 for 1Shot1,
     20 for mobilenet, and for darts 0.5 (5 with more than ten classes)."""
-    flood_level: float | None = None
+    flood_level: NotNegative | None = None
     """The level that the training loss is held at. Unset: the paper's if the method floods."""
     stop: Stop = "never"
     """Stop when one edge (1), half of the edges (2) or all edges (3) are determined."""
-    weight_lr: float | None = None
+    weight_lr: Positive | None = None
     """The learning rate of w at the start of its cosine schedule. Unset: 0.025, or 0.1 for CNAS."""
-    weight_lr_min: float | None = None
+    weight_lr_min: NotNegative | None = None
     """That at the end. Unset: 0.001; 0 for mobilenet, and for CNAS the same as at the start."""
-    momentum: float = 0.9
+    momentum: Share = 0.9
     """SGD momentum."""
     nesterov: bool | None = None
     """Use Nesterov's momentum. Unset: for mobilenet and CNAS."""
-    weight_decay: float | None = None
+    weight_decay: NotNegative | None = None
     """L2 on w. Unset: 3e-4; 4e-5 for mobilenet, 81e-4 for RDARTS-L2."""
-    label_smoothing: float | None = None
+    label_smoothing: Share | None = None
     """In the loss of w. Unset: 0, or 0.1 for mobilenet unless you give weight_loss."""
-    clip_norm: float | None = None
+    clip_norm: NotNegative | None = None
     """The largest norm of the gradient of w. Unset: 5, or 0 (no limit) for CNAS, and for
     mobilenet on ImageNet."""
     clip_mixture: bool | None = None
     """Count the mixing weights' gradient in that norm. Unset: only for nasbench201."""
-    alpha_lr: float | None = None
+    alpha_lr: Positive | None = None
     """Adam's learning rate for α, or for CNAS's controller. Unset: 3e-4, or 1e-3 for mobilenet."""
-    alpha_momentum: float | None = None
+    alpha_momentum: Share | None = None
     """Adam's β₁. Unset: 0.5; 0 for mobilenet, 0.9 for CNAS."""
-    alpha_decay: float | None = None
+    alpha_decay: NotNegative | None = None
     """L2 on α, or on the controller. Unset: 1e-3; 0 for mobilenet, 5e-4 for CNAS."""
-    alpha_every: int | None = None
+    alpha_every: Annotated[int, Range(int, 1, 1_000)] | None = None
     """The steps from one update of α to the next. Unset: 1."""
     decouple_alpha_decay: bool = False
     """Apply alpha_decay after Adam, as weight decay, in place of L2."""
@@ -99,66 +113,66 @@ class SearchConfig(RunConfig):
     """Whether it sees all rows of α, or not those that choose a node's inputs. Unset: all."""
     lambda_schedule: methods.LambdaSchedule | None = None
     """How λ moves between lambda_min and lambda_max. Unset: rising."""
-    lambda_min: float | None = None
+    lambda_min: NotNegative | None = None
     """The start of a rising λ, or the end of a falling one. Unset: 0."""
     weight_loss: Function | None = None
     """Your own loss for w, as FILE.py:NAME. Unset: the cross-entropy."""
-    relaxation: methods.Relaxation | None = None
-    """From α to the edges' weights: DARTS, SNAS or GDAS. Unset: the method's."""
-    temperature_start: float | None = None
-    """Of a Gumbel relaxation. Unset: 10."""
-    temperature_end: float | None = None
-    """Unset: 1 for gumbel, 0.1 for hard-gumbel."""
-    perturbation: methods.Perturbation | None = None
-    """Of β in the w step (SDARTS). Unset: the method's."""
-    epsilon_start: float | None = None
+    relaxation: Function | None = None
+    """From α to the edges' weights: softmax, gumbel (SNAS), hard-gumbel (GDAS) or FILE.py:NAME.
+    Unset: the method's."""
+    temperature_start: Positive | None = None
+    """Of any relaxation but softmax. Unset: 10."""
+    temperature_end: Positive | None = None
+    """Unset: 1, or 0.1 for hard-gumbel."""
+    perturbation: Function | None = None
+    """Of β in the w step (SDARTS): none, random, adversarial or FILE.py:NAME. Unset: the
+    method's."""
+    epsilon_start: Annotated[float, Range(float, 0, 1)] | None = None
     """The perturbation's radius. Unset: 0.03."""
-    epsilon_end: float | None = None
+    epsilon_end: Annotated[float, Range(float, 0, 1)] | None = None
     """Unset: 0.3."""
-    hypergradient: methods.Hypergradient | None = None
-    """How α's gradient is estimated. Unset: the method's."""
-    channel_groups: int | None = None
+    hypergradient: Function | None = None
+    """For α's gradient: first-order, second-order or FILE.py:NAME. Unset: the method's."""
+    channel_groups: Annotated[int, Range(int, 1, 16)] | None = None
     """Only one of this many groups of channels meets the operations. Unset: 1, 4 for PC-DARTS."""
-    auxiliary_skip: float | None = None
+    auxiliary_skip: NotNegative | None = None
     """The first weight of an extra skip on each edge; it falls to 0. Unset: 0, 1 for DARTS-."""
     first_update: methods.Level | None = None
     """Which of the two a step updates first. Unset: alpha, or weights for GDAS."""
-    frozen_share: float | None = None
+    frozen_share: Share | None = None
     """The share of the epochs, at the start, that train w alone. Unset: 0; 0.3 for PC-DARTS, and
     a third of each stage for CNAS."""
 
-    entropy_weight: float | None = None
+    entropy_weight: NotNegative | None = None
     """Of the entropy bonus of CNAS's controller. Unset: 0.005."""
-    baseline_decay: float | None = None
+    baseline_decay: Share | None = None
     """Of the moving average of its rewards. Unset: 0.99."""
-    samples: int | None = None
+    samples: Annotated[int, Range(int, 1, 10_000)] | None = None
     """How many of its samples are scored at the end of a stage. Unset: 30."""
 
     diagnostics: tuple[Diagnostic, ...] = ()
     """Costly measurements to add to the history."""
-    diagnose_every: int = 1
+    diagnose_every: Annotated[int, Range(int, 1, 10_000)] = 1
     """The epochs between those measurements."""
     derivation: Derivation = "argmax"
     """How the finished supernet becomes a cell: the largest α, or DARTS+PT."""
-    tuning_epochs: int = 5
+    tuning_epochs: Annotated[int, Range(int, 1, 1_000)] = 5
     """The epochs that DARTS+PT trains between two of its decisions."""
 
     def __post_init__(self) -> None:
-        self._check(_RULES)
+        self._check()
         known = OneOf(get_args(Diagnostic))
         asked = {known.check("a diagnostic", each) for each in as_tuple(self.diagnostics)}
         self._set("diagnostics", tuple(sorted(asked)))
-        self._check_functions()
+        for slot, built_in in methods.SLOTS.items():
+            if (function := getattr(self, slot)) is not None:
+                check_function(slot, function, built_in)
+        if self.method is not None:
+            registered("method", self.method, methods.METHODS)
         self._check_space()
 
-    def _check_functions(self) -> None:
-        if self.regularizer is not None:
-            check_function("regularizer", self.regularizer, methods.REGULARIZERS)
-        if self.weight_loss is not None:
-            check_function("weight_loss", self.weight_loss)
-
     def _check_space(self) -> None:
-        space = SPACES[self.space]
+        space = space_named(self.space)
         if self.layers is not None and self.layers < space.fewest_layers:
             raise UserError(
                 f"layers is {self.layers}, and {self.space} needs {space.fewest_layers} to have "
@@ -193,14 +207,15 @@ class SearchConfig(RunConfig):
         return self.image_size or (PRESETS[self.preset].side if self.preset else None)
 
     @property
-    def has_functions(self) -> bool:
-        own_regularizer = self.regularizer not in (None, *methods.REGULARIZERS)
-        return own_regularizer or bool(self.weight_loss or self.operations)
+    def own_functions(self) -> dict[str, Function]:
+        """The user's, by their slots."""
+        given = {slot: getattr(self, slot) for slot in methods.SLOTS}
+        return {s: each for s, each in given.items() if each not in (None, *methods.SLOTS[s])}
 
     def label(self, also: Iterable[str] = ()) -> str:
         """The method's name, each setting that makes it another method, and those in `also`."""
         named = SearchConfig(method=self.method, space=self.space, preset=self.preset)
-        plain = methods.with_defaults(vars(named)) | {"preset": None}
+        plain = resolving.with_defaults(vars(named)) | {"preset": None}
         changed = [
             name
             for name in _METHOD_SETTINGS
@@ -223,7 +238,7 @@ class SearchConfig(RunConfig):
             chance_loss: The entropy of the training labels.
             images: How many are at hand.
         """
-        full = methods.resolve_method(vars(self), classes)
+        full = resolving.resolve_method(vars(self), classes)
         fraction = full["data_fraction"] or available_fraction
         if fraction > available_fraction:
             raise UserError(
@@ -236,12 +251,12 @@ class SearchConfig(RunConfig):
             fraction = self.data_fraction or usual
             weight_images = images * fraction / available_fraction * full["weight_share"]
             full["epochs"] = self.epochs or preset.epochs_for(weight_images, full["batch_size"])
-        flood_level = self.flood_level
+        flood_level = full["flood_level"]
         if flood_level is None:
             is_shallower = full["layers"] < SPACES[self.space].defaults["layers"]
-            is_as_wide = full["channels"] >= methods.PAPER_CHANNELS
+            is_as_wide = full["channels"] >= resolving.PAPER_CHANNELS
             only_shallower = is_shallower and is_as_wide and fraction == 1
-            flood_level = methods.default_flood_level(full["method"], only_shallower, chance_loss)
+            flood_level = resolving.default_flood_level(full["method"], only_shallower, chance_loss)
         if flood_level >= chance_loss:
             raise UserError(
                 f"flood_level is {flood_level}, but guessing already has a loss of "
@@ -262,79 +277,6 @@ class SearchConfig(RunConfig):
         return self._settings(_NOT_SETTINGS, OFF) | stages
 
 
-def describe(method: str, changes: dict[str, Any]) -> str:
-    """As in "darts, lambda_max=5"."""
-
-    def show(value: Any) -> str:
-        if isinstance(value, tuple | list):
-            return "+".join(map(show, value))
-        if callable(value) or ".py:" in str(value):
-            return name_of(value)
-        return str(value).removesuffix(".0")
-
-    return ", ".join([method, *(f"{name}={show(value)}" for name, value in changes.items())])
-
-
-def parse_setting(name: str, text: str) -> Any:
-    """The value that `describe` shows as `text`."""
-    if isinstance(getattr(SearchConfig, name, None), tuple):
-        return tuple(filter(None, text.split("+")))
-    if name in _RULES:
-        for convert in (int, float, {"true": True, "false": False}.__getitem__):
-            with contextlib.suppress(ValueError, KeyError):
-                return convert(text.lower())
-    return text
-
-
-_RULES: dict[str, OneOf | Range] = SHARED_RULES | {
-    "space": OneOf(tuple(SPACES)),
-    "method": OneOf(tuple(methods.METHODS)),
-    "preset": OneOf(tuple(PRESETS)),
-    "data_fraction": Range(float, 0, 1, above_low=True),
-    "weight_share": Range(float, 0, 1, above_low=True, below_high=True),
-    "image_size": Range(int, 8, 1024),
-    "channels": Range(int, 1, 256),
-    "layers": Range(int, 1, 20),
-    "epochs": Range(int, 1, 10_000),
-    "batch_size": Range(int, 2, 65_536),
-    "lambda_max": NOT_NEGATIVE,
-    "flood_level": NOT_NEGATIVE,
-    "stop": OneOf(get_args(Stop)),
-    "weight_lr": POSITIVE,
-    "weight_lr_min": NOT_NEGATIVE,
-    "momentum": SHARE,
-    "weight_decay": NOT_NEGATIVE,
-    "nesterov": FLAG,
-    "label_smoothing": SHARE,
-    "clip_norm": NOT_NEGATIVE,
-    "clip_mixture": FLAG,
-    "alpha_lr": POSITIVE,
-    "alpha_momentum": SHARE,
-    "alpha_every": Range(int, 1, 1_000),
-    "alpha_decay": NOT_NEGATIVE,
-    "decouple_alpha_decay": FLAG,
-    "shuffle_labels": FLAG,
-    "lambda_schedule": OneOf(get_args(methods.LambdaSchedule)),
-    "lambda_min": NOT_NEGATIVE,
-    "relaxation": OneOf(get_args(methods.Relaxation)),
-    "temperature_start": POSITIVE,
-    "temperature_end": POSITIVE,
-    "perturbation": OneOf(get_args(methods.Perturbation)),
-    "epsilon_start": Range(float, 0, 1),
-    "epsilon_end": Range(float, 0, 1),
-    "hypergradient": OneOf(get_args(methods.Hypergradient)),
-    "channel_groups": Range(int, 1, 16),
-    "auxiliary_skip": NOT_NEGATIVE,
-    "first_update": OneOf(get_args(methods.Level)),
-    "frozen_share": SHARE,
-    "regularized": OneOf(get_args(methods.Regularized)),
-    "entropy_weight": NOT_NEGATIVE,
-    "baseline_decay": SHARE,
-    "samples": Range(int, 1, 10_000),
-    "diagnose_every": Range(int, 1, 10_000),
-    "derivation": OneOf(get_args(Derivation)),
-    "tuning_epochs": Range(int, 1, 1_000),
-}
 _METHOD_SETTINGS = (
     "preset",
     *methods.DARTS,

@@ -5,9 +5,17 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
-from beta_darts_jax.config.checks import FLAG, NOT_NEGATIVE, OneOf, Range, as_tuple
+from beta_darts_jax.config.checks import (
+    SEED,
+    Count,
+    NotNegative,
+    OneOf,
+    Range,
+    as_tuple,
+    check_fields,
+)
 from beta_darts_jax.config.functions import Function, Probed, check_function, name_of
 from beta_darts_jax.errors import UserError
 
@@ -15,6 +23,7 @@ Form = Literal["plain", "tuned"]
 Precision = Literal["float32", "tensorfloat32"]
 Official = Literal["cifar10", "cifar100", "imagenet16-120"]
 
+STEM_STRIDES = OneOf((1, 2, 4, 8, 16, 32))
 SAMPLE, IMAGENET = "cifar10-sample", "imagenet"
 EXECUTION = (
     *("seeds", "out", "data_dir", "form", "precision", "remat"),
@@ -23,23 +32,6 @@ EXECUTION = (
     *("data_like", "test_share"),
 )
 """The fields that are no part of a run's identity, or only through the data's fingerprint."""
-SHARED_RULES: dict[str, OneOf | Range] = {
-    "data_like": OneOf(get_args(Official)),
-    "test_share": Range(float, 0, 0.9),
-    "stem_stride": OneOf((1, 2, 4, 8, 16, 32)),
-    "micro_batch_size": Range(int, 0, 65_536),
-    "mixed_precision": FLAG,
-    "remat": FLAG,
-    "form": OneOf(get_args(Form)),
-    "precision": OneOf(get_args(Precision)),
-    "max_parallel": Range(int, 1, 65_536),
-    "checkpoint_seconds": NOT_NEGATIVE,
-    "deterministic": FLAG,
-    "devices": Range(int, 1, 65_536),
-    "distributed": FLAG,
-    "hosts": Range(int, 1, 65_536),
-    "host_index": Range(int, 0, 65_535),
-}
 
 
 def is_imagenet(source: str) -> bool:
@@ -57,14 +49,14 @@ class RunConfig:
     data_like: Official | None = None
     """Take your own images for a part of this official set: with its normalisation, flips, split
     and recipes."""
-    test_share: float | None = None
+    test_share: Annotated[float, Range(float, 0, 0.9)] | None = None
     """Of your own images, the share to hold out if they have no test split. Unset: 0.2."""
-    stem_stride: int | None = None
+    stem_stride: Annotated[int, STEM_STRIDES] | None = None
     """In the cell spaces, strided convolutions first divide the side by this power of two. Unset:
     the least that leaves 48 pixels or fewer."""
     operations: tuple[Function, ...] = ()
     """Your own operations, each as FILE.py:NAME, besides the space's."""
-    micro_batch_size: int | None = None
+    micro_batch_size: Annotated[int, Range(int, 0, 65_536)] | None = None
     """Take each batch in parts of this size, each with its own batch statistics, and add up their
     gradients. Unset: 64 for mobilenet, or else 0, the whole batch at once."""
     mixed_precision: bool = False
@@ -75,31 +67,28 @@ class RunConfig:
     """How the layers are computed. Unset: tuned on a CPU, plain elsewhere."""
     precision: Precision | None = None
     """Of matrix products in float32. Unset: tensorfloat32 on a GPU, float32 elsewhere."""
-    max_parallel: int | None = None
+    max_parallel: Count | None = None
     """The most seeds to run together. Unset: one on a CPU, elsewhere as many as memory allows."""
-    checkpoint_seconds: float = 60.0
+    checkpoint_seconds: NotNegative = 60.0
     """The time between checkpoints."""
     deterministic: bool = False
     """On a GPU, use only kernels that give the same bits each time. They are slower."""
-    devices: int | None = None
+    devices: Count | None = None
     """The most devices to use. Unset: all of them."""
     distributed: bool = False
     """Join the other hosts that run this command, as Slurm, MPI or a TPU slice names them."""
     coordinator: str | None = None
     """Or name them yourself: the first host's ADDRESS:PORT."""
-    hosts: int | None = None
+    hosts: Count | None = None
     """With a coordinator, how many processes run this command."""
-    host_index: int | None = None
+    host_index: Annotated[int, Range(int, 0, 65_535)] | None = None
     """With a coordinator, which of them this is, from 0."""
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
 
-    def _check(self, rules: Mapping[str, OneOf | Range]) -> None:
-        """Applies `rules`, where None is allowed if it is the default, and checks these fields."""
-        for name, rule in rules.items():
-            if getattr(self, name) is not None or getattr(type(self), name) is not None:
-                self._set(name, rule.check(name, getattr(self, name)))
+    def _check(self) -> None:
+        check_fields(self)
         for name in ("data_dir", "out"):
             if getattr(self, name) is not None:
                 self._set(name, Path(getattr(self, name)).expanduser())
@@ -117,7 +106,7 @@ class RunConfig:
 
         self._check_hosts()
 
-        seeds = tuple(Range(int, 0, 2**32 - 1).check("a seed", s) for s in as_tuple(self.seeds))
+        seeds = tuple(SEED.check("a seed", s) for s in as_tuple(self.seeds))
         self._set("seeds", seeds)
         if not seeds or len(set(seeds)) < len(seeds):
             raise UserError(f"seeds is {list(seeds)}; give at least one seed, and each only once.")
@@ -161,4 +150,4 @@ class RunConfig:
 def _identify(value: Any) -> Any:
     if isinstance(value, tuple):
         return list(map(_identify, value))
-    return f"function {value.fingerprint}" if isinstance(value, Probed) else value
+    return value.identity if isinstance(value, Probed) else value

@@ -12,13 +12,14 @@ import numpy as np
 from beta_darts_jax.config.shared import IMAGENET, SAMPLE
 from beta_darts_jax.config.spaces import Space
 from beta_darts_jax.data import image_set
-from beta_darts_jax.data.arrays import list_npz
+from beta_darts_jax.data.arrays import as_source, list_npz
 from beta_darts_jax.data.dividing import set_aside, units_of
 from beta_darts_jax.data.folder_listing import list_folder
 from beta_darts_jax.data.image_set import ImageSet, Preprocessing, measure
 from beta_darts_jax.data.listing import TEST, TRAIN, VALID, Listing, crossings
 from beta_darts_jax.data.manifests import list_manifest
 from beta_darts_jax.data.official import OFFICIAL, OfficialSet
+from beta_darts_jax.data.readers import READERS
 from beta_darts_jax.data.surveys import Survey
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.progress import note
@@ -166,15 +167,17 @@ class OwnData:
 
 
 def _list(source: str, data_dir: Path | None) -> Listing:
-    if source.startswith("tfds:"):
-        from beta_darts_jax.data.tfds import list_tfds
-
-        return list_tfds(source.removeprefix("tfds:"), data_dir)
+    kind, _, argument = source.partition(":")
+    if kind in READERS:
+        found = READERS[kind](argument, data_dir)
+        listing = found if isinstance(found, Listing) else _list(as_source(found), None)
+        return dataclasses.replace(listing, name=source)
     path = Path(os.path.abspath(os.path.expanduser(source)))  # noqa: PTH100, PTH111  Keeps links.
     if not source or not ((is_file := path.is_file()) or path.is_dir()):
         raise UserError(
             f"data is {source!r:.200}; choose one of {SAMPLE}, {', '.join(OFFICIAL)}, {IMAGENET} "
-            "and tfds:NAME, or give an existing folder, .npz file or CSV manifest."
+            f"and {', '.join(f'{kind}:NAME' for kind in READERS)}, or give an existing folder, "
+            ".npz file or CSV manifest."
         )
     if data_dir:
         raise UserError(f"data is the path {source}, so data_dir has no use; leave it out.")

@@ -19,7 +19,7 @@ from beta_darts_jax.errors import UserError
 
 
 def is_own(source: str) -> bool:
-    """Whether `source` is a path or an unofficial TFDS set. A set's name wins over a path."""
+    """Whether `source` is anything but an official set, whose name wins over a path."""
     if source.startswith("tfds:"):
         return _set_name(source) not in OFFICIAL and not is_imagenet(source)
     return source not in (SAMPLE, IMAGENET, *OFFICIAL)

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Literal
 
 from beta_darts_jax.config.checks import FLAG, OneOf, Range
-from beta_darts_jax.config.shared import SHARED_RULES
+from beta_darts_jax.config.shared import STEM_STRIDES
 
 MOBILE_LIMIT = 600_000_000
 """The most MAdds that ImageNet's mobile setting allows."""
@@ -33,7 +33,7 @@ class Scale:
         for name, largest in _LARGEST.items():
             Range(int, 1, largest).check(name, getattr(self, name))
         OneOf(("cifar", "imagenet")).check("stem", self.stem)
-        SHARED_RULES["stem_stride"].check("stem_stride", self.stem_stride)
+        STEM_STRIDES.check("stem_stride", self.stem_stride)
         FLAG.check("squeeze_excite", self.squeeze_excite)
 
     @property

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-from beta_darts_jax.config.checks import OneOf
+from beta_darts_jax.config.spaces import SPACES, space_named
 from beta_darts_jax.errors import UserError
-from beta_darts_jax.genotypes import darts, mobilenet, nasbench101, nasbench201
 from beta_darts_jax.genotypes.graph import Graph
 from beta_darts_jax.genotypes.literals import MAX_LENGTH
 from beta_darts_jax.genotypes.names import find_name, suggestion
@@ -51,17 +50,13 @@ class Architecture(Protocol):
         """A JSON value whose text `parse` reads."""
 
 
-GENOTYPES: dict[str, type[Architecture]] = {
-    **dict.fromkeys(nasbench101.SPACE_NUMBERS, nasbench101.Cell),
-    darts.Genotype.space: darts.Genotype,
-    mobilenet.MobileNetGenotype.space: mobilenet.MobileNetGenotype,
-    nasbench201.Cell.space: nasbench201.Cell,
-}
-"""Forms are recognised in this order, the most distinctive first."""
-
-
 def genotype_class(space: str) -> type[Architecture]:
-    return GENOTYPES[OneOf(list(GENOTYPES)).check("space", space)]
+    return space_named(space).load("genotype")
+
+
+def genotype_classes() -> list[type[Architecture]]:
+    """In the order in which their forms are tried. The first space's is the least distinctive."""
+    return list(map(genotype_class, reversed(SPACES)))
 
 
 def parse_genotype(
@@ -74,7 +69,7 @@ def parse_genotype(
         operations: Allowed besides the space's own, which may be among them.
     """
     text = os.fspath(text)
-    kinds = [genotype_class(space)] if space else list(GENOTYPES.values())
+    kinds = [genotype_class(space)] if space else genotype_classes()
     kind = _recognize(text, kinds)
     # A name or an index means the same in every folder.
     is_plain = kind and not {".", os.sep} & set(text)
@@ -96,7 +91,7 @@ def _parse(
     text: str, kinds: Sequence[type[Architecture]], operations: Sequence[str]
 ) -> Architecture:
     if not (kind := _recognize(text, kinds)):
-        if other := _recognize(text, list(GENOTYPES.values())):
+        if other := _recognize(text, genotype_classes()):
             raise UserError(
                 f"{text!r:.60} is a genotype of the space {other.space}, not {kinds[0].space}."
             )

@@ -5,7 +5,7 @@ import dataclasses
 from pathlib import Path
 
 from beta_darts_jax.config.compare import CompareConfig
-from beta_darts_jax.config.search import describe
+from beta_darts_jax.config.labels import describe
 from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.atomic import write_atomically

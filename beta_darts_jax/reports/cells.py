@@ -9,7 +9,7 @@ from beta_darts_jax.records.results import RunResult
 
 def cell_of(run: RunResult, genotype: str | None = None) -> Architecture:
     """The found genotype, or another that the run passed through."""
-    return _parse(run.space, genotype or str(run.genotype), operations(run))
+    return _parse(genotype_class(run.space), genotype or str(run.genotype), operations(run))
 
 
 def primary_groups(run: RunResult) -> list[ChoiceGroup]:
@@ -48,5 +48,5 @@ def wiring(run: RunResult) -> object:
 
 
 @functools.lru_cache(maxsize=4096)
-def _parse(space: str, genotype: str, operations: tuple[str, ...]) -> Architecture:
-    return genotype_class(space).parse(genotype, operations)
+def _parse(kind: type[Architecture], genotype: str, operations: tuple[str, ...]) -> Architecture:
+    return kind.parse(genotype, operations)

@@ -152,7 +152,7 @@ class SearchResult:
         sets = _about(genotype_class(self.runs[0].space), self.table)
         figures = f"{self.table.name}'s figures" if self.table else "The sizes of networks"
         text = f"{figures} are about {sets}, and not about {self.own_data}."
-        if SPACES[self.runs[0].space].recipes:
+        if SPACES[self.runs[0].space].network:
             command = f"beta-darts train {shlex.quote(str(self.folder))} --baselines --seeds 0 1 2"
             text += f"\n`{command}` tells whether the search helped there."
         return text
@@ -184,7 +184,7 @@ class SearchResult:
             parts += ["\n".join(filter(None, (figures, self.table.hint))), self.caveat or ""]
         elif found:
             sizes = self._labelled(_size_sheet(found, mean))
-            parts += [sizes, self.caveat or training_hint(self.folder)]
+            parts += [sizes, self.caveat or training_hint(self.folder, self.runs[0].space)]
         return "\n\n".join(
             [*filter(None, parts), f"History, figures and checkpoints: {self.folder}"]
         )
@@ -227,7 +227,9 @@ class SearchResult:
         return "\n".join(lines)
 
 
-def training_hint(folder: Path) -> str:
+def training_hint(folder: Path, space: str) -> str:
+    if not SPACES[space].network:
+        return "This space has no benchmark, and no network to train."
     command = f"beta-darts train {shlex.quote(str(folder))}"
     return f"This space has no benchmark; `{command}` gives the accuracies of a search's cells."
 

@@ -94,7 +94,7 @@ def remarks(comparison: Comparison) -> list[str]:
     if caveat:
         found += caveat.splitlines()
     elif not table:
-        found += [training_hint(search.folder) for search in searches[:1]]
+        found += [training_hint(search.folder, comparison.space) for search in searches[:1]]
     if table and table.hint and comparison.metric not in table.moments:
         found += table.hint.splitlines()
     same = (labels for labels in by_runs.values() if len(labels) > 1)

@@ -35,7 +35,7 @@ def training_sheets(comparison: Comparison) -> dict[str, Sheet]:
     """For each recipe and data: a table, verdicts, and the found cells' confusion matrices."""
     by_recipe = collections.defaultdict(list)
     for each in _trainings(comparison):
-        shared = each.identity.settings | {"genotype": None, "operations": None}
+        shared = each.identity.settings | dict.fromkeys(("genotype", "operations", "network"))
         key = json.dumps([shared, each.identity.data["fingerprint"]], sort_keys=True)
         by_recipe[key].append(each)
     return {

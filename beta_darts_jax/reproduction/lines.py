@@ -7,8 +7,8 @@ from typing import Any
 
 from beta_darts_jax.benchmarks.spaces import TABLES
 from beta_darts_jax.config.checks import OneOf
-from beta_darts_jax.config.methods import with_defaults
 from beta_darts_jax.config.reproduction import ReproductionConfig
+from beta_darts_jax.config.resolving import with_defaults
 from beta_darts_jax.config.search import SearchConfig
 from beta_darts_jax.config.shared import SAMPLE, is_imagenet
 from beta_darts_jax.config.spaces import SPACES

@@ -8,8 +8,8 @@ from typing import Any
 from beta_darts_jax.api.cluster import run_shard, submit
 from beta_darts_jax.config.checks import as_tuple
 from beta_darts_jax.config.cluster import ClusterConfig
+from beta_darts_jax.config.labels import describe
 from beta_darts_jax.config.reproduction import ReproductionConfig
-from beta_darts_jax.config.search import describe
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.progress import note
 from beta_darts_jax.reports.shards import RunOutcome, RunsFailed, ShardReport

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from beta_darts_jax.benchmarks.benchmark import COLUMNS
+from beta_darts_jax.config.spaces import DEFAULT_SPACE_NAME
 from beta_darts_jax.genotypes.baselines import baselines_for
 from beta_darts_jax.genotypes.spaces import parse_genotype
 
@@ -56,4 +57,4 @@ class Table:
 
     @property
     def space(self) -> str:
-        return self.search.get("space", "nasbench201")
+        return self.search.get("space", DEFAULT_SPACE_NAME)

@@ -5,7 +5,9 @@ import os
 import re
 from pathlib import Path
 
+from beta_darts_jax.config.checks import registered
 from beta_darts_jax.config.functions import name_of
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.config.train import RANDOM_CELLS, TrainConfig, check_trainable
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.baselines import baselines_for
@@ -38,8 +40,13 @@ class Architectures:
         if not config.baselines:
             return named
         count = RANDOM_CELLS if config.random_cells is None else config.random_cells
-        baselines = baselines_for(next(iter(named.search_seeds)), count)
-        return dataclasses.replace(named, baselines=baselines)
+        like = next(iter(named.search_seeds))
+        if lacking := [n for n in ("all_3x3", "resnet_like", "drawn") if not hasattr(like, n)]:
+            raise UserError(
+                f"The genotypes of {like.space} have no method {lacking[0]}; add it, or drop "
+                "--baselines."
+            )
+        return dataclasses.replace(named, baselines=baselines_for(like, count))
 
     @classmethod
     def _named(cls, config: TrainConfig) -> Architectures:
@@ -48,7 +55,7 @@ class Architectures:
         is_folder = bool(config.architecture) and path.is_dir()
         if not (folders := is_folder and SearchFolder(path).runs()):
             return cls({_given(config, own, is_folder): ()})
-        check_trainable(folders[0].identity().settings["space"])
+        check_trainable(registered("space", folders[0].identity().settings["space"], SPACES))
         runs, found = [_ended(each, config) for each in folders], dict[Architecture, list[int]]()
         for run in (run for run in runs if run.genotype):
             genotype = parse_genotype(str(run.genotype), run.space, run.choices[0].options)

@@ -1,6 +1,7 @@
 """What a run on an official data set will be, known without opening the set."""
 
 import dataclasses
+import functools
 import json
 import math
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from beta_darts_jax.data.official import CIFAR10, OFFICIAL
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.spaces import parse_genotype
 from beta_darts_jax.records.folders import Identity
-from beta_darts_jax.runs.training_plan import training_settings, with_network
+from beta_darts_jax.runs.plan import identified
+from beta_darts_jax.runs.training_plan import identified_training, with_network
 
 
 class KnownSet(NamedTuple):
@@ -43,6 +45,7 @@ class Foreseen:
     """Those that an epoch trains the weights on."""
 
     @classmethod
+    @functools.lru_cache(maxsize=4096)  # Trying a user's code takes seconds.
     def of(cls, config: SearchConfig | TrainConfig) -> Foreseen:
         """A training's `architecture` must be a genotype."""
         if not (known := _SETS.get(str(config.data))):
@@ -54,11 +57,13 @@ class Foreseen:
                 known.fraction, math.log(known.classes), known.classes, side, known.images
             )
             share = full.data_fraction / known.fraction * full.weight_share
-            return cls(full, full.settings(), known, side, round(known.images * share))
+            full, settings = identified(full, known.classes, (side, side, 3))
+            return cls(full, settings, known, side, round(known.images * share))
         full = with_network(config, genotype := parse_genotype(config.architecture))
         side = full.image_size or known.side or SPACES[genotype.space].streamed_side
         full = full.with_images(genotype.space, side, known.images, are_photos=True)
-        return cls(full, training_settings(full, genotype), known, side, known.images)
+        full, settings = identified_training(full, genotype, known.classes, (side, side, 3))
+        return cls(full, settings, known, side, known.images)
 
     @property
     def key(self) -> str:

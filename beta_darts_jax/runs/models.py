@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from beta_darts_jax.config.checks import Range, as_tuple
+from beta_darts_jax.config.checks import SEED, as_tuple
 from beta_darts_jax.config.functions import Function, check_function, name_of
 from beta_darts_jax.config.train import TrainConfig
 from beta_darts_jax.errors import UserError
@@ -53,7 +53,7 @@ def find_run(folder: Path | str, seed: int | None = None) -> TrainedFolder:
     ((training, seeds),) = candidates.items()
 
     listed = ", ".join(map(str, sorted(seeds)))
-    chosen = min(seeds) if seed is None else Range(int, 0, 2**32 - 1).check("seed", seed)
+    chosen = min(seeds) if seed is None else SEED.check("seed", seed)
     if chosen not in seeds:
         raise UserError(f"seed is {seed}, which has not finished in {training}; choose {listed}.")
     if seed is None and len(seeds) > 1:
@@ -80,10 +80,18 @@ def model_of(run: TrainedFolder, operations: Sequence[Function] = ()) -> Model:
         )
 
     from beta_darts_jax.runs.environment import cache_compilations
+    from beta_darts_jax.runs.probes import network_identity
     from beta_darts_jax.training.model import Model, build_network
 
     cache_compilations()
     network = build_network(genotype, data["classes"], settings, operations=config.operations)
+    if (recorded := settings.get("network")) and recorded != network_identity(
+        network, tuple(data["image_shape"])
+    ):
+        raise UserError(
+            f"The network of {genotype.space} has changed since this model was trained; restore "
+            "its file."
+        )
     return Model.of(network, run.variables(), data, settings["resized_crop"])
 
 

@@ -1,12 +1,13 @@
-"""A search that has been checked and can start. It needs JAX only to try a user's functions."""
+"""A search that has been checked and can start. It needs JAX only to try a user's code."""
 
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from beta_darts_jax.config.methods import with_defaults
+from beta_darts_jax.config.resolving import with_defaults
 from beta_darts_jax.config.search import SearchConfig
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.data.search_sets import SearchSet
 from beta_darts_jax.data.sources import is_own, refuse_inside
 from beta_darts_jax.data.splits import ProxySplit, proxy_split
@@ -52,11 +53,8 @@ class Plan:
         split = proxy_split(
             images, config.data_fraction or images.fraction, config.weight_share or 1
         )
-        if config.has_functions:
-            from beta_darts_jax.bilevel.probes import with_probed_functions
-
-            config = with_probed_functions(config, images.classes, images.shape)
-        identity = Identity(config.settings(), _data_record(images, split))
+        config, settings = identified(config, images.classes, images.shape)
+        identity = Identity(settings, _data_record(images, split))
         folder = SearchFolder(config.out or root / f"{config.space}-{identity.digest()}")
         refuse_inside(config.data, folder.path, "--out")
         folder.check(identity)
@@ -91,6 +89,20 @@ class Plan:
 
     def read(self) -> tuple[RunResult, ...]:
         return tuple(run.read(self.projection) for run in self.runs.values())
+
+
+def identified(
+    config: SearchConfig, classes: int, image_shape: tuple[int, ...]
+) -> tuple[SearchConfig, dict[str, Any]]:
+    """A resolved config with its functions loaded, and the settings that identify its runs."""
+    is_own_space = SPACES[config.space].is_own
+    if not (is_own_space or config.own_functions or config.operations):
+        return config, config.settings()
+    from beta_darts_jax.runs.probes import supernet_identity, with_probed_functions
+
+    config = with_probed_functions(config, classes, image_shape)
+    own = {"supernet": supernet_identity(config, classes, image_shape)} if is_own_space else {}
+    return config, config.settings() | own
 
 
 def _check_streamable(config: SearchConfig) -> None:

@@ -5,14 +5,16 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+from beta_darts_jax.config.recipes import RECIPES
 from beta_darts_jax.config.spaces import SPACES
-from beta_darts_jax.config.train import RECIPES, TrainConfig
+from beta_darts_jax.config.train import TrainConfig
 from beta_darts_jax.data.listing import TEST
 from beta_darts_jax.data.own import OwnData
 from beta_darts_jax.data.sources import is_own
 from beta_darts_jax.data.training_sets import TrainingSets
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.progress import note
+from beta_darts_jax.records.files import exists
 from beta_darts_jax.records.folders import RunFolder
 
 
@@ -41,7 +43,9 @@ class SearchedData:
         if config.data is None and is_own(self.source) and _is_missing(self.source):
             raise UserError(f"The search's images are no longer at {self.source}; give --data.")
         unset = {name: value for name, value in self.options.items() if vars(config)[name] is None}
-        if (config.stem or RECIPES.get(str(config.recipe), {}).get("stem")) == "imagenet":
+        if (
+            config.stem or (config.recipe and RECIPES[config.recipe].settings["stem"])
+        ) == "imagenet":
             unset.pop("stem_stride", None)
         return dataclasses.replace(config, data=config.data or self.source, **unset)
 
@@ -88,4 +92,5 @@ class SearchedData:
 
 
 def _is_missing(source: str) -> bool:
-    return not source.startswith("tfds:") and not Path(source).exists()
+    """A search records a path as an absolute one. One that may not be read raises."""
+    return Path(source).is_absolute() and not exists(Path(source))

@@ -21,7 +21,6 @@ from beta_darts_jax.runs import checkpoints, environment
 from beta_darts_jax.runs.driver import Driver, Run, driver_for
 from beta_darts_jax.runs.loop import start
 from beta_darts_jax.runs.plan import Plan
-from beta_darts_jax.spaces import SUPERNETS
 from beta_darts_jax.spaces.supernet import SampledSupernet
 
 AnySearch = SearchProgram | curriculum.CurriculumProgram
@@ -60,15 +59,15 @@ def run_searches(plans: Sequence[Plan]) -> None:
 
 
 def search_program(plan: Plan) -> AnySearch:
-    config, images = plan.config, plan.images
-    supernet = SUPERNETS[config.space].of(config, images.classes, environment.form_for(config))
+    config, images, space = plan.config, plan.images, SPACES[plan.config.space]
+    supernet = space.load("supernet").of(config, images.classes, environment.form_for(config))
     has_stages = bool(config.curriculum)
     # CNAS splits its images at random.
     in_order = bool(images.in_memory and images.in_memory.split_in_order) and not has_stages
     streamed: Any = functools.partial(StreamedSampler, are_photos=not images.is_own)
     sampler = (Sampler if images.in_memory else streamed)(
         *(plan.split, in_order, images.preprocessing, plan.identity.settings["batch_size"]),
-        SPACES[config.space].walks_alpha_images,
+        space.walks_alpha_images,
     )
     if has_stages:
         assert isinstance(supernet, SampledSupernet)

@@ -1,4 +1,4 @@
-"""A training that has been checked and can start. It needs JAX only to try a user's operations."""
+"""A training that has been checked and can start. It needs JAX only to try a user's code."""
 
 import dataclasses
 import hashlib
@@ -69,9 +69,8 @@ class TrainingPlan:
         sets: TrainingSets,
         root: Path,
     ) -> TrainingPlan:
-        used = tuple(each for each in config.operations if name_of(each) in genotype.operations)
-        config = with_probed_operations(config, genotype, used)
-        identity = Identity(training_settings(config, genotype), _data_record(sets))
+        config, settings = identified_training(config, genotype, sets.train.classes, sets.shape)
+        identity = Identity(settings, _data_record(sets))
         name = f"{origin.folder_prefixes[genotype]}-{identity.digest()}"
         path = (config.out or origin.search or root) / name
         if config.out and not origin.search and genotype in origin.search_seeds:
@@ -94,8 +93,20 @@ def with_network(config: TrainConfig, genotype: Architecture) -> TrainConfig:
     return config.with_network(space, scale.channels, scale.layers, len(genotype.operations))
 
 
-def training_settings(config: TrainConfig, genotype: Architecture) -> dict[str, Any]:
-    return {"space": genotype.space, "genotype": str(genotype)} | config.settings()
+def identified_training(
+    config: TrainConfig, genotype: Architecture, classes: int, image_shape: tuple[int, ...]
+) -> tuple[TrainConfig, dict[str, Any]]:
+    """A resolved config with its operations loaded, and the settings that identify its runs."""
+    used = tuple(each for each in config.operations if name_of(each) in genotype.operations)
+    config = with_probed_operations(config, genotype, used)
+    settings = {"space": genotype.space, "genotype": str(genotype)} | config.settings()
+    if SPACES[genotype.space].is_own:
+        from beta_darts_jax.runs.probes import network_identity
+        from beta_darts_jax.training.model import build_network
+
+        network = build_network(genotype, classes, settings, operations=config.operations)
+        settings["network"] = network_identity(network, image_shape)
+    return config, settings
 
 
 def with_probed_operations(
@@ -105,7 +116,7 @@ def with_probed_operations(
     if len(set(names)) < len(names):
         raise UserError(f"Two operations share a name in {', '.join(names)}.")
     if operations:
-        from beta_darts_jax.bilevel.probes import probed_operations
+        from beta_darts_jax.runs.probes import probed_operations
 
         operations = probed_operations(operations, config.channels or 1, _PROBED_SIDE)
     return dataclasses.replace(config, operations=operations)

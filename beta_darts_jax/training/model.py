@@ -11,13 +11,14 @@ import numpy as np
 from flax.traverse_util import unflatten_dict
 
 from beta_darts_jax.config.shared import Precision
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.data.batches import normalize
 from beta_darts_jax.data.image_set import Preprocessing
 from beta_darts_jax.data.inputs import AnyPath, check_inputs, list_inputs, read_inputs
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.spaces import Architecture
 from beta_darts_jax.layers.backend import default_precision
-from beta_darts_jax.spaces import NETWORKS, Network
+from beta_darts_jax.spaces.network import Network
 from beta_darts_jax.training.step import infer
 
 _BATCH = 64
@@ -30,7 +31,7 @@ def build_network(
     genotype: Architecture, classes: int, settings: Mapping[str, Any], **execution: Any
 ) -> Network:
     """From a resolved config's `settings()`."""
-    return NETWORKS[genotype.space](
+    return SPACES[genotype.space].load("network")(
         classes=classes,
         genotype=genotype,
         auxiliary_head=settings["auxiliary_weight"] > 0,

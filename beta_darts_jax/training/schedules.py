@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from beta_darts_jax.config.train import STAIRCASE_EPOCHS, Schedule
+from beta_darts_jax.config.recipes import STAIRCASE_EPOCHS
+from beta_darts_jax.config.train import Schedule
 
 _TAIL_EPOCHS = 5
 _STAIR_EPOCHS, _STAIR_FACTOR = 2.4, 0.97

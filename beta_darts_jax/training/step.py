@@ -51,7 +51,7 @@ def init_training(
         key, jnp.zeros((2, *shape)), Mode(False, jnp.ones(2))
     )
     weights = variables["params"]
-    return TrainState(weights, variables["batch_stats"], optimizer.init(weights))
+    return TrainState(weights, variables.get("batch_stats", {}), optimizer.init(weights))
 
 
 def train_step(

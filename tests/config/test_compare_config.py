@@ -94,3 +94,11 @@ def test_a_setting_that_cnas_has_no_use_for_gives_it_one_run():
     )
     labels = [variant.label for variant in grid.variants()]
     assert labels == ["beta-darts, lambda_max=0", "cnas", "beta-darts, lambda_max=5"]
+
+
+def test_none_leaves_a_setting_unset_unless_it_is_one_of_its_values():
+    grid = variants(methods=["darts"], vary=["preset=fast,None"], control=False)
+    presets = {label: each.config.preset for label, each in grid.items()}
+    assert presets == {"darts, preset=fast": "fast", "darts, preset=none": None}
+    (plain,) = variants(methods=["sdarts-rs,perturbation=none"], control=False).values()
+    assert plain.config.perturbation == "none"

@@ -6,8 +6,6 @@ import pytest
 from beta_darts_jax import SearchConfig, UserError
 from beta_darts_jax.config.methods import METHODS
 from beta_darts_jax.config.spaces import SPACES
-from beta_darts_jax.genotypes.spaces import GENOTYPES
-from beta_darts_jax.spaces import NETWORKS, SUPERNETS
 
 
 def resolved(classes=10, **settings):
@@ -69,9 +67,13 @@ def test_numbers_of_other_types_give_the_same_config():
     assert repr(loose) == repr(SearchConfig(channels=4, lambda_max=5.0, seeds=(0, 1), stop=3))
 
 
-def test_every_named_space_exists():
-    assert set(SPACES) == set(SUPERNETS) == set(GENOTYPES)
-    assert set(NETWORKS) == {name for name, space in SPACES.items() if space.recipes}
+@pytest.mark.parametrize("name", SPACES)
+def test_a_spaces_classes_agree_with_its_entry(name):
+    space, config = SPACES[name], resolved(space=name)
+    groups = space.load("supernet").of(config, 10, "plain").choices
+    options = {option for group in groups if not group.chooses_inputs for option in group.options}
+    assert options == set(space.operations) == set(space.load("genotype").standard_operations)
+    assert not space.network or space.load("network")(classes=3).classes == 3
 
 
 @pytest.mark.parametrize(("classes", "strength"), [(10, 0.5), (100, 5)])

@@ -3,8 +3,17 @@ import sys
 
 import pytest
 
+from beta_darts_jax.api.extensions import _TABLES, extensions
 from beta_darts_jax.cli import main as cli
 from tests.docs.manual import ROOT
+
+
+@pytest.fixture(autouse=True)
+def forgetting_extensions():
+    yield
+    for kind, entries in extensions().items():
+        for name in entries:
+            del _TABLES[kind][name]
 
 
 @pytest.fixture

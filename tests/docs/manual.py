@@ -94,3 +94,8 @@ def searches_of(config):
 
 
 PAGES = {path.stem: Page(path) for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def write_extensions():
+    """The file that the examples of the page on extending form."""
+    Path("mine.py").write_text("\n".join(s.code for s in PAGES["extending"].snippets), "utf-8")

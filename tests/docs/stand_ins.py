@@ -11,7 +11,7 @@ from PIL import Image
 import beta_darts_jax as bd
 from tests.benchmarks.test_importing import ACCURACIES, results
 from tests.benchmarks.test_nasbench101_table import PAYLOADS, framed
-from tests.docs.manual import PAGES
+from tests.docs.manual import write_extensions
 
 CIFAR_COUNTS = {"train": 1000, "test": 500}
 """The bundled sample's, so that searches on either share their compilations."""
@@ -32,7 +32,7 @@ def write_stand_ins(home):
         Image.fromarray(pixels).save(f"scans/{name}.png")
 
     Path("my-genotype.txt").write_text(str(bd.parse_genotype("DARTS_V1")), "utf-8")
-    Path("mine.py").write_text("\n".join(s.code for s in PAGES["extending"].snippets), "utf-8")
+    write_extensions()
     write_benchmarks()
 
 

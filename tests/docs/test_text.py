@@ -13,14 +13,23 @@ import tyro
 import beta_darts_jax as bd
 from beta_darts_jax.cli.main import COMMANDS
 from beta_darts_jax.config.methods import METHODS
-from tests.docs.manual import NOT_RUN, PAGES, ROOT, Command, Page, Snippet, searches_of
+from tests.docs.manual import (
+    NOT_RUN,
+    PAGES,
+    ROOT,
+    Command,
+    Page,
+    Snippet,
+    searches_of,
+    write_extensions,
+)
 
 each_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 ALL_COMMANDS = [command for page in PAGES.values() for command in page.commands]
 
 
 @pytest.fixture
-def check(launch, monkeypatch):
+def check(launch, monkeypatch, tmp_path):
     """The exit code of a command that is parsed and validated, and not run."""
 
     def validated(command):
@@ -36,6 +45,8 @@ def check(launch, monkeypatch):
             target = functools.wraps(target)(lambda *_, **__: None)
         return cli(target, **options)
 
+    monkeypatch.chdir(tmp_path)
+    write_extensions()
     monkeypatch.setattr(tyro, "cli", without_body)
     return functools.partial(launch, instead=validated)
 

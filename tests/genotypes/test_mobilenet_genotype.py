@@ -8,7 +8,7 @@ import pytest
 from beta_darts_jax import UserError
 from beta_darts_jax.genotypes.mobilenet import BLOCKS, OPERATIONS, PUBLISHED, MobileNetGenotype
 from beta_darts_jax.genotypes.sizes import Scale, Size
-from beta_darts_jax.genotypes.spaces import GENOTYPES, parse_genotype
+from beta_darts_jax.genotypes.spaces import genotype_classes, parse_genotype
 
 NOISY = PUBLISHED["NoisyDARTS-A"]
 REST = "; mb3_3x3" * 5
@@ -53,7 +53,7 @@ def test_every_genotype_is_read_back_and_claimed_by_no_other_space():
         genotype = MobileNetGenotype(stages, rng.choices(range(1, 400), k=6))
         text = str(genotype)
         assert shlex.split(f'"{text}"') == shlex.split(f"'{text}'") == [text]
-        assert {kind for kind in GENOTYPES.values() if kind.recognizes(text)} == {type(genotype)}
+        assert {kind for kind in genotype_classes() if kind.recognizes(text)} == {type(genotype)}
         for each in (text, json.dumps(genotype.to_json())):
             assert parse_genotype(each, operations=["my_op2"]) == genotype
         assert (genotype.size(Scale(16, 4, 10, 32)) is None) == ("my_op2" in text)

@@ -4,10 +4,11 @@ import re
 import pytest
 
 from beta_darts_jax import UserError
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.genotypes import mobilenet, nasbench101
 from beta_darts_jax.genotypes.darts import PUBLISHED
 from beta_darts_jax.genotypes.nasbench201 import Cell
-from beta_darts_jax.genotypes.spaces import GENOTYPES, parse_genotype
+from beta_darts_jax.genotypes.spaces import parse_genotype
 
 EXAMPLES = {
     "nasbench201": Cell.parse("9930"),
@@ -17,7 +18,7 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize("space", GENOTYPES)
+@pytest.mark.parametrize("space", SPACES)
 def test_each_space_is_recognised_in_text_json_and_windows_files(space, tmp_path):
     example, path = EXAMPLES[space], tmp_path / "a|b~1 Genotype(.txt"
     path.write_bytes(f"{example}\n\n".replace(", ", ",\r\n").encode("utf-8-sig"))
@@ -27,7 +28,7 @@ def test_each_space_is_recognised_in_text_json_and_windows_files(space, tmp_path
     assert [o for graph in example.graphs() for o in graph.operations] == list(example.operations)
 
 
-@pytest.mark.parametrize("space", GENOTYPES)
+@pytest.mark.parametrize("space", SPACES)
 def test_operations_add_to_the_spaces_own(space):
     text = re.sub(r"skip\w*|maxpool3x3", "mine", str(EXAMPLES[space]))
     for operations in (["mine"], ["none", "mine"]):

@@ -12,7 +12,8 @@ import beta_darts_jax as bd
 from beta_darts_jax.choices import softmax_mixture
 from beta_darts_jax.genotypes.darts import PUBLISHED
 from beta_darts_jax.layers.normalization import Mode
-from beta_darts_jax.spaces import Darts, DartsNetwork
+from beta_darts_jax.spaces.darts import Darts
+from beta_darts_jax.spaces.darts_network import DartsNetwork
 from beta_darts_jax.spaces.passes import supernet_pass
 from tests.spaces.darts_parity import Reference
 

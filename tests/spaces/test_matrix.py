@@ -79,7 +79,7 @@ def search_and_train(space, method, tiny, out, trains=True):
         and str(bd.parse_genotype(run.genotype, space)) == run.genotype
     )
     assert method in CURRICULA or np.ptp(run.alpha[run.choices[0].name], axis=1).max() > 0.01
-    if not SPACES[space].recipes:
+    if not SPACES[space].network:
         with pytest.raises(bd.UserError, match="search and look-up"):
             bd.train(out)
     elif trains and method in ("beta-darts", "cnas"):

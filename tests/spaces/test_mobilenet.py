@@ -11,7 +11,7 @@ import pytest
 from beta_darts_jax.choices import Mixture, Path, init_alpha, softmax_mixture
 from beta_darts_jax.genotypes.mobilenet import MobileNetGenotype
 from beta_darts_jax.layers.normalization import Mode
-from beta_darts_jax.spaces import MobileNet, MobileNetNetwork
+from beta_darts_jax.spaces.mobilenet import MobileNet, MobileNetNetwork
 from beta_darts_jax.spaces.network import Drops
 
 KEY = jax.random.key(0)

@@ -12,7 +12,7 @@ import pytest
 from beta_darts_jax.choices import init_alpha, softmax_mixture
 from beta_darts_jax.genotypes.nasbench101 import Cell
 from beta_darts_jax.layers.normalization import Mode
-from beta_darts_jax.spaces import NasBench1Shot1
+from beta_darts_jax.spaces.nasbench1shot1 import NasBench1Shot1
 from tests.spaces.darts_parity import Reference
 
 close = functools.partial(np.testing.assert_allclose, rtol=0, atol=1e-9)

@@ -13,14 +13,16 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 import beta_darts_jax as bd
 from beta_darts_jax.choices import Mixture
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.genotypes.darts import PUBLISHED, Genotype
 from beta_darts_jax.genotypes.nasbench201 import OPERATIONS, Cell
 from beta_darts_jax.genotypes.sizes import Scale
 from beta_darts_jax.genotypes.spaces import parse_genotype
 from beta_darts_jax.layers.normalization import Mode
 from beta_darts_jax.layers.repetition import Repeated
-from beta_darts_jax.spaces import NETWORKS, DartsNetwork, NasBench201Network, nasbench201
-from beta_darts_jax.spaces.darts_network import FixedCell, _two_windows
+from beta_darts_jax.spaces import nasbench201
+from beta_darts_jax.spaces.darts_network import DartsNetwork, FixedCell, _two_windows
+from beta_darts_jax.spaces.nasbench201 import NasBench201Network
 from beta_darts_jax.spaces.network import Drops
 
 KEY, MODE = jax.random.key(0), Mode(True, np.ones(2))
@@ -41,7 +43,9 @@ SIZES = {  # Parameters for CIFAR-10 and for ImageNet.
 def shapes(genotype, scale, **settings):
     names = "classes", "channels", "layers", "stem", "stem_stride"
     sizes = {name: getattr(scale, name) for name in names}
-    network = NETWORKS[genotype.space](genotype=genotype, form="plain", **sizes, **settings)
+    network = SPACES[genotype.space].load("network")(
+        genotype=genotype, form="plain", **sizes, **settings
+    )
     images = jax.ShapeDtypeStruct(
         (2, scale.image_size, scale.image_size, scale.image_channels), "f"
     )

@@ -9,7 +9,7 @@ import optax
 import pytest
 
 import beta_darts_jax as bd
-from beta_darts_jax.bilevel.probes import with_probed_functions
+from beta_darts_jax.runs.probes import with_probed_functions
 
 
 def settings_with(**functions):
@@ -38,6 +38,18 @@ def logarithm(x, normalize):
     return jnp.log(x)
 
 
+def noisy(epsilon, scale=1):
+    return bd.random_perturbation(scale * epsilon)
+
+
+def cooled(temperature, relax=bd.gumbel_softmax):
+    return relax(temperature)
+
+
+def estimate(problem, weights, ahead=False):
+    return bd.second_order(problem, weights) if ahead else problem.valid(weights, "selection")
+
+
 def none(x, normalize):
     return x
 
@@ -48,6 +60,9 @@ def none(x, normalize):
         ("regularizer", power, {"exponent": 4}),
         ("regularizer", power, {"shift": 1e-3}),
         ("weight_loss", scaled_loss, {"l2": 1e-5}),
+        ("perturbation", noisy, {"scale": 0.5}),
+        ("relaxation", cooled, {"relax": bd.hard_gumbel_softmax}),
+        ("hypergradient", estimate, {"ahead": True}),
         ("operations", conv, {"dilation": 2}),
     ],
 )
@@ -74,6 +89,7 @@ def test_the_name_and_the_spelling_of_a_regularizer_do_not_count():
         ({"weight_loss": lambda logits, labels: 0.0}, "takes 2 positional arguments"),
         ({"weight_loss": lambda logits, *_: logits.sum(1)}, "one number"),
         ({"weight_loss": lambda logits, *_: logits.mean()}, "counts padding"),
+        ({"perturbation": lambda _: lambda *_: {}}, "must give rows of the shapes"),
         ({"operations": narrower}, "must keep the shape"),
         ({"operations": logarithm}, "not finite"),
         ({"operations": none}, "share a name"),
