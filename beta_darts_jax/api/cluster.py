@@ -91,7 +91,7 @@ def submit(configs: Configs, where: ClusterConfig | None = None, /, **changes: A
     unknown = "the process that held it has stopped"
     if lost := [task for task in missing if not task.is_done]:
         raise RunsFailed([task.report("failed", causes.get(task.path, unknown)) for task in lost])
-    return _shaped_like(configs, list(map(_result, listed)))
+    return _shaped_like(configs, [read() for read in sweep.readers])
 
 
 def _wait_for_others(tasks: list[Task]) -> None:

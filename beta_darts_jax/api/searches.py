@@ -34,12 +34,16 @@ def search(config: SearchConfig | None = None, /, **changes: Any) -> SearchResul
     hosts.join(config)
     plan = Plan.of(config)
     check_hosts_agree([plan])
-    data = plan.identity.describe_data()
     if not plan.is_done:
         with writing([plan]):
-            _run([plan], f"Searching in {plan.folder.path} on {data}.")
+            _run([plan], f"Searching in {plan.folder.path} on {plan.identity.describe_data()}.")
+    return search_result(plan)
+
+
+def search_result(plan: Plan) -> SearchResult:
+    """Once all its seeds have ended."""
     hosts.on_writer(lambda: _draw_missing_figures(plan))
-    return SearchResult.of(plan.folder.path, data, plan.read())
+    return SearchResult.of(plan.folder.path, plan.identity.describe_data(), plan.read())
 
 
 def compare(config: SearchConfig | None = None, /, **changes: Any) -> Comparison:

@@ -5,13 +5,13 @@ import functools
 import itertools
 import math
 import traceback
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from beta_darts_jax.api.locking import AnyPlan, check_hosts_agree, claiming, unfinished
-from beta_darts_jax.api.searches import plan_comparison, shared_images
-from beta_darts_jax.api.trainings import shared_sets
+from beta_darts_jax.api.searches import plan_comparison, search_result, shared_images
+from beta_darts_jax.api.trainings import shared_sets, training_result
 from beta_darts_jax.config.compare import CompareConfig
 from beta_darts_jax.config.functions import first_line
 from beta_darts_jax.config.search import SearchConfig
@@ -20,6 +20,7 @@ from beta_darts_jax.config.train import TrainConfig
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.progress import note
 from beta_darts_jax.records.comparisons import Listing
+from beta_darts_jax.reports.comparison import Comparison
 from beta_darts_jax.reports.shards import Outcome, RunOutcome
 from beta_darts_jax.runs import hosts
 from beta_darts_jax.runs.plan import DEFAULT_ROOT, Plan
@@ -84,26 +85,31 @@ class Sweep:
     tasks: list[Task]
     """In the order of the configs, but with those that share a compilation side by side."""
     listings: dict[Path, Listing]
+    readers: list[Callable[[], Any]]
+    """One for each config, which gives its result once the tasks are done."""
 
     @classmethod
     def of(cls, configs: Iterable[Config]) -> Sweep:
         """Raises for every mistake that can be known beforehand, and writes nothing."""
         load, open_sets = shared_images(), shared_sets()
-        plans, listings = list[AnyPlan](), {}
+        plans, listings, readers = list[AnyPlan](), {}, list[Callable[[], Any]]()
         for config in configs:
             hosts.join(config)
             if isinstance(config, CompareConfig):
                 root, listings[root], compared = plan_comparison(config, load)
                 plans += compared
+                readers.append(functools.partial(Comparison.of, root, listings[root]))
             elif isinstance(config, SearchConfig):
-                plans.append(Plan.of(config, DEFAULT_ROOT, load))
+                plans.append(plan := Plan.of(config, DEFAULT_ROOT, load))
+                readers.append(functools.partial(search_result, plan))
             else:
-                plans += TrainingPlan.all_of(config, DEFAULT_ROOT, open_sets)
+                plans += (trained := TrainingPlan.all_of(config, DEFAULT_ROOT, open_sets))
+                readers.append(functools.partial(training_result, trained))
         check_hosts_agree(plans)
         groups: dict[Hashable, list[Task]] = {}
         for task in _distinct_tasks(plans):
             groups.setdefault(task.compilation, []).append(task)
-        return cls([task for group in groups.values() for task in group], listings)
+        return cls([task for group in groups.values() for task in group], listings, readers)
 
     def write_listings(self) -> None:
         for root, listing in self.listings.items():
@@ -130,8 +136,7 @@ def carry_out(tasks: Sequence[Task]) -> list[RunOutcome]:
 
 def _batches(tasks: Sequence[Task]) -> Iterator[list[Task]]:
     for _, alike in itertools.groupby(tasks, lambda task: task.compilation):
-        group = list(alike)
-        yield from (group[i : i + _MOST_CLAIMED] for i in range(0, len(group), _MOST_CLAIMED))
+        yield from map(list, itertools.batched(alike, _MOST_CLAIMED, strict=False))
 
 
 def _isolating_failures(tasks: list[Task], outcomes: dict[Task, RunOutcome]) -> None:

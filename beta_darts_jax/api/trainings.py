@@ -39,7 +39,7 @@ def train(what: TrainConfig | Path | str, /, **changes: Any) -> TrainingResult:
             from beta_darts_jax.runs.training import run_trainings
 
             run_trainings(missing)
-    return result_of(plans)
+    return training_result(plans)
 
 
 def shared_sets() -> Callable[[TrainConfig, Space], TrainingSets]:
@@ -54,7 +54,7 @@ def shared_sets() -> Callable[[TrainConfig, Space], TrainingSets]:
     return open_sets
 
 
-def result_of(plans: Sequence[TrainingPlan]) -> TrainingResult:
+def training_result(plans: Sequence[TrainingPlan]) -> TrainingResult:
     """Once all their seeds have ended."""
     origin = plans[0].origin
     trained = {

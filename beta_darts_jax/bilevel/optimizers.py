@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
 from beta_darts_jax.bilevel.regularizers import flooding
+from beta_darts_jax.descent import clip_and_decay
 
 
 def weight_optimizer(
@@ -24,8 +24,7 @@ def weight_optimizer(
     """
     chain = optax.chain(
         flooding(flood_level),
-        _clip(jnp.where(clip_norm, clip_norm, jnp.inf), clip_mixture),
-        optax.add_decayed_weights(weight_decay),
+        *clip_and_decay(clip_norm, weight_decay, clip_mixture=clip_mixture),
         optax.sgd(learning_rate, momentum, nesterov),
     )
     return optax.flatten(chain)
@@ -40,27 +39,3 @@ def alpha_optimizer(
         optax.add_decayed_weights(decay * (1 - decoupled)),
         optax.adamw(learning_rate, b1=momentum, weight_decay=decay * decoupled),
     )
-
-
-def _clip(max_norm: ArrayLike, with_mixture: ArrayLike) -> optax.GradientTransformationExtraArgs:
-    """PyTorch's clip, whose norm may also cover the gradient of the mixing weights.
-
-    The look-ahead of second-order DARTS is not clipped.
-    """
-
-    def update(
-        updates: optax.Updates,
-        state: optax.OptState,
-        params: Any = None,
-        *,
-        mixture_gradient: Any = (),
-        look_ahead: bool = False,
-        **_: Any,
-    ) -> tuple[optax.Updates, optax.OptState]:
-        if look_ahead:
-            return updates, state
-        extra = jnp.where(with_mixture, optax.tree.norm(mixture_gradient, squared=True), 0)
-        norm = jnp.sqrt(optax.tree.norm(updates, squared=True) + extra)
-        return optax.tree.scale(jnp.minimum(1, max_norm / (norm + 1e-6)), updates), state
-
-    return optax.GradientTransformationExtraArgs(optax.init_empty_state, update)

@@ -213,22 +213,24 @@ class ProjectionProgram:
     ) -> ProjectionState:  # fmt: skip
         """Keeps the candidates whose removal costs most accuracy or, among equals, most loss."""
         search, number = state.search, state.order[place, turn]
+        sampler, subsets = self.search.sampler, state.subsets
         beta = self._mixture(search.alpha, state.allowed).weights
         run = supernet_pass(self.search.supernet, "none")
 
         def without(removed: jax.Array) -> tuple[jax.Array, jax.Array]:
             changed = {n: jnp.where(own, 0, beta[n]) for n, own in self._by_group(removed).items()}
 
-            def measure(batch: Data) -> tuple[jax.Array, jax.Array]:
+            def measure(batch: Data) -> tuple[jax.Array, ...]:
                 mixture = Mixture(beta | changed, auxiliary_skip)
                 result = run(search.weights, mixture, search.batch_stats, batch)
-                return result.accuracy, result.cross_entropy
+                return result.cross_entropy, result.accuracy, result.class_hits
 
-            return self.search.sampler.mean_over_pool(measure, state.subsets, images)
+            loss, *scores = sampler.mean_over_pool(measure, subsets, images)
+            return sampler.merit(subsets, subsets.labels[subsets.alpha_pool], *scores)[0], loss
 
         removals = jnp.asarray(self._removals)[place, number]
         accuracies, losses = jax.lax.map(without, removals)
-        correct = jnp.round(accuracies * len(state.subsets.alpha_pool))
+        correct = jnp.round(accuracies * len(subsets.alpha_pool))
         ranks = jnp.lexsort((-losses, correct, ~removals.any(1))).argsort()
         scopes = jnp.array([[each.scope for each in track] for track in self._tracks])
         keeps = jnp.array([each.keep for each in self._tracks[0]])

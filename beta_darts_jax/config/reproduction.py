@@ -1,6 +1,7 @@
 """The options of a script that reruns a paper's tables."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -58,13 +59,11 @@ class ReproductionConfig(RunConfig):
         given = {name: getattr(self, name) for name in _DEPARTURES}
         return {name: value for name, value in given.items() if value != getattr(RunConfig, name)}
 
-    def for_run(self, data: str, seeds: tuple[int, ...]) -> dict[str, Any]:
-        """The fields that a search or a training takes from here."""
+    def for_run(self, own: Mapping[str, Any], data: str, seeds: tuple[int, ...]) -> dict[str, Any]:
+        """The fields of a run whose table and row give `own`. Those win, but over `departures`."""
         folder = (is_imagenet(data) and self.imagenet_dir) or self.data_dir
-        own = {
-            "data": data,
-            "seeds": seeds,
-            "out": None,
-            "data_dir": None if self.smoke else folder,
-        }
-        return {name: getattr(self, name) for name in EXECUTION} | self.departures | own
+        options = {name: getattr(self, name) for name in EXECUTION} | {"data_dir": folder}
+        fixed = {"data": data, "seeds": seeds, "out": None}
+        return {**options, **own, **self.departures, **fixed} | (
+            {"data_dir": None} if self.smoke else {}
+        )

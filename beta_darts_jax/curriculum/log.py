@@ -29,7 +29,8 @@ class Log(NamedTuple):
 
     def after(
         self, now: Moment, sampler: Sampler, labels: jax.Array, outcome: Outcome,
-        entropy: jax.Array, weight_lr: jax.Array, picks: jax.Array,
+        merit: tuple[jax.Array, jax.Array], entropy: jax.Array, weight_lr: jax.Array,
+        picks: jax.Array,
     ) -> Log:  # fmt: skip
         """An epoch keeps its last step's `picks` or, if it ends a stage, those that score best."""
         metrics, images, split = dict(self.metrics), (labels >= 0).sum(), sampler.split
@@ -39,13 +40,14 @@ class Log(NamedTuple):
                 term = jnp.where(now.task == task, share * value, 0)
                 metrics[name] = metrics[name].at[now.epoch].add(term)
 
-        (loss, accuracy, norm), of_pool = outcome, images / split.alpha_images
+        (loss, accuracy, norm, _), (reward, of_score) = outcome, merit
+        of_pool = images / split.alpha_images
         of_weights, of_steps = images / split.weight_images, 1 / sampler.steps_per_walk
         add(Task.WEIGHTS, of_weights, train_loss=loss, train_accuracy=accuracy, gradient_norm=norm)
         add(Task.CONTROLLER, of_pool, valid_loss=loss, valid_accuracy=accuracy)
-        add(Task.CONTROLLER, of_steps, reward=accuracy, entropy=entropy)
+        add(Task.CONTROLLER, of_steps, reward=reward, entropy=entropy)
 
-        score = jnp.where(now.position > 0, self.score, 0) + of_pool * accuracy
+        score = jnp.where(now.position > 0, self.score, 0) + of_score * reward
         best = metrics["best_accuracy"][now.epoch]
         wins = (now.task == Task.SCORING) & now.ends_pass & (score > best)
         latest = {"weight_lr": weight_lr, "best_accuracy": jnp.where(wins, score, best)}

@@ -18,6 +18,7 @@ from beta_darts_jax.curriculum.sharing import Shared, Sharing
 from beta_darts_jax.curriculum.stages import Moment, Task, Timetable, lessons_of, opening_order
 from beta_darts_jax.data.batches import key_for
 from beta_darts_jax.data.sampling import Data, Sampler, Subsets
+from beta_darts_jax.descent import clip_and_decay
 from beta_darts_jax.layers.splitting import padded_to
 from beta_darts_jax.records.results import Epoch, RunResult, Status, has_blown_up
 from beta_darts_jax.spaces.passes import all_finite
@@ -127,9 +128,10 @@ class CurriculumProgram:
             lambda: sharing.train(optimizer, state.shared, sample, batch),
             lambda: (state.shared, sharing.evaluate(state.shared, sample, batch)),
         )
+        merit = self.sampler.merit(subsets, batch[1], outcome.accuracy, outcome.class_hits)
         policy, entropy = jax.lax.cond(
             now.task == Task.CONTROLLER,
-            lambda: self._learner(numbers).update(state.policy, tokens, allowed, outcome.accuracy),
+            lambda: self._learner(numbers).update(state.policy, tokens, allowed, merit[0]),
             lambda: (state.policy, jnp.zeros(())),
         )
         shown = jax.lax.cond(
@@ -137,7 +139,7 @@ class CurriculumProgram:
             lambda: controller.picks(controller.likeliest(policy.parameters, allowed), state.order),
             lambda: picks,
         )
-        log = state.log.after(now, self.sampler, batch[1], outcome, entropy, rate, shown)
+        log = state.log.after(now, self.sampler, batch[1], outcome, merit, entropy, rate, shown)
 
         is_sound = all_finite(outcome, entropy, shared.batch_stats)
         blown_up = has_blown_up(log.metrics["train_loss"][now.epoch], self.supernet.classes)
@@ -175,8 +177,7 @@ class CurriculumProgram:
 
     def _weight_optimizer(self, numbers: Numbers, rate: Any) -> optax.GradientTransformation:
         return optax.chain(
-            optax.clip_by_global_norm(jnp.where(numbers.clip_norm, numbers.clip_norm, jnp.inf)),
-            optax.add_decayed_weights(numbers.weight_decay),
+            *clip_and_decay(numbers.clip_norm, numbers.weight_decay),
             optax.sgd(rate, numbers.momentum, self.nesterov),
         )
 

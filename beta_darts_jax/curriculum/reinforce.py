@@ -8,6 +8,7 @@ import optax
 from jax.typing import ArrayLike
 
 from beta_darts_jax.curriculum.controller import Controller, Parameters
+from beta_darts_jax.descent import clip_and_decay
 
 _CLIP_NORM = 5.0
 
@@ -59,7 +60,6 @@ class Reinforce(NamedTuple):
     @property
     def _optimizer(self) -> optax.GradientTransformation:
         return optax.chain(
-            optax.clip_by_global_norm(_CLIP_NORM),
-            optax.add_decayed_weights(self.decay),
+            *clip_and_decay(_CLIP_NORM, self.decay),
             optax.adam(self.learning_rate, b1=self.momentum),
         )

@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     loss: jax.Array
     accuracy: jax.Array
     gradient_norm: jax.Array
+    class_hits: jax.Array
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,4 +76,6 @@ class Sharing:
 
 
 def _outcome(result: Pass, gradient: Any) -> Outcome:
-    return Outcome(result.cross_entropy, result.accuracy, optax.tree.norm(gradient))
+    return Outcome(
+        result.cross_entropy, result.accuracy, optax.tree.norm(gradient), result.class_hits
+    )

@@ -81,8 +81,9 @@ class Sampler:
     ) -> tuple[Subsets, Data]:
         """The one that follows `count` others. Each pass through w's images has a new order."""
         epoch, position = jnp.divmod(count, self.steps_per_epoch)
-        balanced = subsets.labels if self.split.stratified else None
-        order = reshuffled(subsets.weight_order, seed, epoch, position, labels=balanced)
+        order = reshuffled(
+            subsets.weight_order, seed, epoch, position, labels=self._strata(subsets)
+        )
         batch = self._batch(order, position, _keys(seed, count)[2], images, subsets.labels)
         return subsets._replace(weight_order=order), batch
 
@@ -91,7 +92,7 @@ class Sampler:
     ) -> tuple[Subsets, Data]:
         """The same for α's images."""
         walk, position = jnp.divmod(count, self.steps_per_walk)
-        order = reshuffled(subsets.alpha_pool, seed, walk, position, "walk")
+        order = reshuffled(subsets.alpha_pool, seed, walk, position, "walk", self._strata(subsets))
         batch = self._batch(order, position, _keys(seed, count)[1], images, subsets.labels)
         return subsets._replace(alpha_pool=order), batch
 
@@ -114,6 +115,25 @@ class Sampler:
 
         terms = jax.lax.map(weighted, jnp.arange(self.steps_per_walk))
         return jax.tree.map(lambda values: values.sum(0), terms)
+
+    def merit(
+        self, subsets: Subsets, labels: jax.Array, accuracy: jax.Array, class_hits: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """The score that steers a choice, on some of α's images; and their share in the pool's.
+
+        On own data that is balanced accuracy: each class of the pool has the same total weight, so
+        that answering with the commonest earns nothing.
+        """
+        count = (labels >= 0).sum()
+        if not self.split.stratified:
+            return accuracy, count / len(subsets.alpha_pool)
+        sizes = jnp.bincount(subsets.labels[subsets.alpha_pool], length=len(class_hits))
+        weights = jnp.where(sizes > 0, 1 / (sizes * (sizes > 0).sum()), 0)
+        share = weights[labels].sum(where=labels >= 0)
+        return jnp.round(count * class_hits) @ weights / jnp.where(share > 0, share, 1), share
+
+    def _strata(self, subsets: Subsets) -> jax.Array | None:
+        return subsets.labels if self.split.stratified else None
 
     def _batch(
         self, order: jax.Array, position: jax.Array, key: jax.Array, *data: jax.Array

@@ -137,6 +137,11 @@ class SeedFolder(Folder):
         write_atomically(self.path / "history.jsonl", "".join(lines))
         super().write(result)
 
+    @property
+    def saved_epochs(self) -> int:
+        path = self.path / "history.jsonl"
+        return len(path.read_bytes().splitlines()) if exists(path) else 0
+
     def history[Line](self, kind: type[Line]) -> tuple[Line, ...]:
         with reading(self.path / "history.jsonl") as text:
             return tuple(kind(**json.loads(line)) for line in text.splitlines())

@@ -48,8 +48,9 @@ def stages_sheet(runs: Sequence[RunResult]) -> Sheet:
         "The best cell of each stage",
         ["seed", "stage", "opens", "last epoch", "accuracy (%)", "genotype"],
         rows,
-        "The accuracy is that with the shared weights on all of the controller's images. It chose "
-        "the cell, and is no estimate of what the cell reaches when it is trained alone.",
+        "The accuracy is that with the shared weights on all of the controller's images, and is "
+        "balanced on own data. It chose the cell, and is no estimate of what the cell reaches "
+        "when it is trained alone.",
     )
 
 

@@ -49,7 +49,7 @@ class Line:
         if self.row.genotype or self.row.counted:
             return None
         own = {"method": self.row.method, **self.table.search, **self.row.search}
-        config = SearchConfig(**own | self.config.for_run(own.get("data", "cifar10"), self.seeds))
+        config = SearchConfig(**self.config.for_run(own, own.get("data", "cifar10"), self.seeds))
         return _smoke_search(config) if self.config.smoke else config
 
     @property
@@ -61,7 +61,7 @@ class Line:
         """Until a search has found its genotype, another stands in."""
         space = self.table.space
         genotype = genotype or self.row.genotype or _stand_in(space)
-        own = {**self.table.training, **self.config.for_run(data, (seed,))}
+        own = self.config.for_run(self.table.training, data, (seed,))
         config = TrainConfig(architecture=genotype, **own)
         return _smoke_training(config, space) if self.config.smoke else config
 

@@ -1,7 +1,7 @@
 """What a script's runs would take on this machine."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from beta_darts_jax.reports.sheets import Duration, Sheet
@@ -16,7 +16,7 @@ _METHOD = (
     "Times are scaled from a few steps that were timed here. They are for whole runs, one at a "
     "time, without start-up or the decoding of ImageNet; a published genotype stands in for a "
     "found one. Memory is that of the step, the run's state and the images. Shared runs count "
-    "once."
+    "once, and the total leaves out the epochs that checkpoints hold."
 )
 
 
@@ -30,6 +30,8 @@ class PlannedRuns:
     data: str
     seeds: int
     to_run: int
+    left: float
+    """Those, each counted by the share of its epochs that no checkpoint holds."""
     steps: int
     seconds: float | None
     """Of one seed. None if a step does not fit in memory."""
@@ -52,22 +54,23 @@ class Estimate:
             configs: dict[str, Any] = {SEARCH: line.search} if line.search else {}
             configs |= {data: line.training(data) for data in line.trained_on}
             origin = line.search and Foreseen.of(line.search).key
-            outcomes = store.outcomes(line)
             for name, config in configs.items():
-                done = {
-                    each.seed for each in outcomes if name in each.folders or each.found_nothing
+                key = origin, Foreseen.of(config).key
+                left = {
+                    (*key, seed): share
+                    for seed, share in _shares_left(line, name, store)
+                    if (*key, seed) not in counted
                 }
-                keys = {(origin, Foreseen.of(config).key, seed) for seed in {*line.seeds} - done}
                 label = line.row.method, line.row.name, run_title(name), config.data
-                counts = len(line.seeds), len(keys - counted)
+                counts = len(line.seeds), len(left), sum(left.values())
                 runs.append(PlannedRuns(*label, *counts, **cost_of(config)._asdict()))
-                counted |= keys
+                counted.update(left)
         return cls(runs, warning)
 
     @property
     def seconds(self) -> float:
         """Of all that is still to run and fits in memory."""
-        return sum(each.to_run * (each.seconds or 0) for each in self.runs)
+        return sum(each.left * (each.seconds or 0) for each in self.runs)
 
     def to_json(self) -> dict[str, Any]:
         return {"runs": list(map(vars, self.runs)), "seconds": self.seconds}
@@ -77,7 +80,7 @@ class Estimate:
             return f"{self.warning}This script has no search and no training to run."
         rows = [
             [
-                *dataclasses.astuple(each)[:-2],
+                *(each.method, each.row, each.run, each.data, each.seeds, each.to_run, each.steps),
                 None if each.seconds is None else Duration(each.seconds),
                 each.memory_bytes / 2**30,
             ]
@@ -90,3 +93,17 @@ class Estimate:
             total += f", but for {too_large} that fit in memory only with --micro-batch-size"
         sheet = Sheet(f"{self.warning}The runs", list(_HEADER), rows, _METHOD)
         return f"{sheet.text()}\n\n{total}."
+
+
+def _shares_left(line: Line, name: str, store: Store) -> Iterator[tuple[int, float]]:
+    """For each seed whose search, or whose training on the data `name`, has not ended."""
+    for seed in line.seeds:
+        outcome = store.outcome(line, seed)
+        if name in outcome.folders or outcome.found_nothing:
+            continue
+        if line.search and name == SEARCH:
+            yield seed, store.share_left(line.search, seed)
+        elif outcome.genotype:
+            yield seed, store.share_left(line.training(name, outcome.genotype, seed), seed)
+        else:
+            yield seed, 1.0

@@ -63,11 +63,21 @@ class Store:
             return [Outcome(None, counted=line.row.counted)]
         return [each for seed in line.shown_seeds if (each := self.outcome(line, seed)).folders]
 
+    def share_left(self, config: SearchConfig | TrainConfig, seed: int) -> float:
+        """Of the epochs of a run that has not ended, those after its last checkpoint."""
+        path = self._place_of(config)
+        done = SearchFolder(path).run(seed).saved_epochs if path else 0
+        return 1 - done / Foreseen.of(config).config.epochs
+
     def _ended(self, config: SearchConfig | TrainConfig, seed: int) -> Path | None:
+        path = self._place_of(config)
+        return path if path and SearchFolder(path).run(seed).has_result else None
+
+    def _place_of(self, config: SearchConfig | TrainConfig) -> Path | None:
         found = self._folders[Foreseen.of(config).key]
         if len(found) > 1:
             raise UserError(
                 f"{found[0]} and {found[1]} hold equal settings on different copies of "
                 f"{config.data}; move the wrong one away."
             )
-        return next((path for path in found if SearchFolder(path).run(seed).has_result), None)
+        return next(iter(found), None)

@@ -43,6 +43,8 @@ class Classifier(nn.Module):
             )
         if not jnp.issubdtype(images.dtype, jnp.floating):
             raise UserError(f"Images have type {images.dtype}; call `normalize` on them first.")
+        if self.mixed_precision and self.form == "tuned" and jax.enable_x64.value:
+            raise UserError('Under x64, mixed_precision needs form="plain"; give that or drop one.')
         x = jnp.asarray(images, jnp.bfloat16 if self.mixed_precision else float)
         for number in range(self.stem_stride.bit_length() - 1):
             x = Conv(x.shape[-1], self.channels, 3, self.form, 2, name=f"shrink_{number}")(x)

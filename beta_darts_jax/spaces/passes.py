@@ -35,6 +35,8 @@ class Pass(NamedTuple):
     selection_gradient: Any = None
     """Of the objective, with respect to the selection's weights. A `Sample` has none."""
     weight_gradient: Any = None
+    class_hits: Any = None
+    """What the images of each class add to `accuracy`."""
 
 
 RunPass = Callable[[optax.Params, Selection | Sample, chex.ArrayTree, Batch], Pass]
@@ -83,10 +85,11 @@ def _passes(
             smoothing = label_smoothing and label_smoothing * (
                 mean(-jax.nn.log_softmax(logits)) - entropy
             )
-            accuracy = mean(logits.argmax(-1) == labels)
+            is_right = logits.argmax(-1) == labels
+            hits = jnp.zeros(supernet.classes).at[classes].add(is_right * mode.shares)
             return objective + smoothing, (
                 updated["batch_stats"],
-                Pass(objective, entropy, accuracy, None),
+                Pass(objective, entropy, mean(is_right), None, class_hits=hits),
             )
 
         rows = None if isinstance(selection, Sample) else selection.weights
@@ -94,7 +97,7 @@ def _passes(
             return forward(rows, weights)[1]
         argnums = (0, 1) if gradients == "all" else (0,)
         found, (updated, result) = jax.grad(forward, argnums, has_aux=True)(rows, weights)
-        return updated, Pass(*result[:4], *found)
+        return updated, Pass(*result[:4], *found)._replace(class_hits=result.class_hits)
 
     def run(weights: Any, selection: Selection | Sample, batch_stats: Any, batch: Batch) -> Pass:
         part = functools.partial(run_part, weights, selection)

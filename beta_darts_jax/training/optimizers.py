@@ -26,17 +26,6 @@ def descent(
     )
 
 
-def regularized(
-    optimizer: optax.GradientTransformation, clip_norm: Any, weight_decay: Any, decay_norms: bool
-) -> optax.GradientTransformation:
-    """Clipping, unless `clip_norm` is 0; then L2; then `optimizer`."""
-    return optax.chain(
-        optax.clip_by_global_norm(jnp.where(clip_norm > 0, clip_norm, jnp.inf)),
-        optax.add_decayed_weights(weight_decay, None if decay_norms else outside_norms),
-        optimizer,
-    )
-
-
 def outside_norms(weights: Any) -> Any:
     """False for the weights of modules named `norm` or `*_norm`."""
     return path_aware_map(lambda path, _: not f"_{path[-2:][0]}".endswith("_norm"), weights)

@@ -14,11 +14,12 @@ from beta_darts_jax.config.train import Optimizer, Schedule, TrainConfig
 from beta_darts_jax.data.batches import crop_and_flip, key_for, normalize, reshuffled, slice_batch
 from beta_darts_jax.data.distortions import cut_out, jitter_colors
 from beta_darts_jax.data.image_set import Preprocessing
+from beta_darts_jax.descent import clip_and_decay
 from beta_darts_jax.records.predictions import MOST_LOGITS, Predictions
 from beta_darts_jax.records.results import Status, has_blown_up
 from beta_darts_jax.records.trainings import TrainedRun, TrainingEpoch
 from beta_darts_jax.spaces.network import Drops, Network
-from beta_darts_jax.training.optimizers import averaged, descent, regularized
+from beta_darts_jax.training.optimizers import averaged, descent, outside_norms
 from beta_darts_jax.training.schedules import rate_share
 from beta_darts_jax.training.step import (
     Batch,
@@ -175,8 +176,11 @@ class TrainingProgram:
         return self.epochs * self._steps_per_epoch
 
     def _optimizer(self, numbers: Numbers, rate: Any) -> optax.GradientTransformation:
-        plain = descent(self.optimizer, rate, numbers.momentum, self.nesterov)
-        return regularized(plain, numbers.clip_norm, numbers.weight_decay, self.decay_norms)
+        mask = None if self.decay_norms else outside_norms
+        return optax.chain(
+            *clip_and_decay(numbers.clip_norm, numbers.weight_decay, mask=mask),
+            descent(self.optimizer, rate, numbers.momentum, self.nesterov),
+        )
 
     def _train(
         self, state: ProgramState, index: jax.Array, numbers: Numbers, data: Any

@@ -9,6 +9,9 @@ import numpy as np
 import pytest
 
 from beta_darts_jax.bilevel.projection import ProjectionProgram
+from beta_darts_jax.choices import Mixture
+from beta_darts_jax.layers.normalization import Mode
+from beta_darts_jax.records.results import Status
 from tests.bilevel import oracle, toy
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -88,3 +91,33 @@ def test_every_row_is_decided_once_in_an_order_that_depends_on_the_seed():
     projections = (search_and_project(seed)[2] for seed in range(4))
     orders = {"".join(decision.row for decision in each.decisions) for each in projections}
     assert len(orders) > 1 and all(sorted(order) == ["x", "y", "z"] for order in orders)
+
+
+def test_on_own_data_each_class_counts_the_same():
+    images, labels = toy.images_and_labels()
+    data = images, np.where(np.arange(44) % 8 == 0, labels, 0)
+    search, numbers = toy.program_and_numbers("darts")
+    split = dataclasses.replace(toy.SAMPLER.split, stratified=True)
+    sampler = dataclasses.replace(toy.SAMPLER, split=split)
+    program = ProjectionProgram(dataclasses.replace(search, sampler=sampler), 1)
+    fresh = jax.device_get(toy.start(program, numbers, data))
+    state = jax.device_get(toy.advance(program, fresh, np.int32(0), numbers, data)[0])
+    (decision,) = program.summarize(state, 1, Status.RUNNING, 0).decisions
+
+    pool, mixing = fresh.subsets.alpha_pool, jax.nn.softmax(fresh.search.alpha["cell"])
+    variables = {"params": fresh.search.weights, "batch_stats": fresh.search.batch_stats}
+    truth, plain = data[1][pool], []
+    for column, option in enumerate("abcd"):
+        mixture = Mixture({"cell": mixing.at["xyz".index(decision.row), column].set(0)})
+        logits = [
+            toy.Toy().apply(
+                variables, (images[part] / 255 - 0.5) / 0.25, mixture,
+                Mode(True, np.ones(len(part))), mutable="batch_stats",
+            )[0]
+            for part in np.split(pool, [8, 16])
+        ]  # fmt: skip
+        is_right = np.concatenate(logits).argmax(1) == truth
+        recalls = [is_right[truth == each].mean() for each in set(truth)]
+        assert decision.accuracies[option] == pytest.approx(np.mean(recalls))
+        plain.append(is_right.mean())
+    assert plain != pytest.approx(list(decision.accuracies.values()), abs=0.02)

@@ -2,6 +2,7 @@ import chex
 import jax
 import numpy as np
 import optax
+import pytest
 
 import beta_darts_jax as bd
 
@@ -38,3 +39,11 @@ def test_the_users_chains_and_regularizer_are_the_ones_applied():
 
     chex.assert_trees_all_equal(plain.weights, state.weights)
     np.testing.assert_allclose(regularized.alpha["cell"], plain.alpha["cell"] - 2, atol=1e-6)
+
+
+def test_the_tuned_form_refuses_mixed_precision_under_x64(float64):
+    supernet = bd.NasBench201(channels=2, layers=1, form="tuned", mixed_precision=True)
+    init, step = bd.bilevel_search(supernet, bd.weight_optimizer(), bd.alpha_optimizer())
+    batch = np.zeros((2, 8, 8, 3)), np.zeros(2, int)
+    with pytest.raises(bd.UserError, match='needs form="plain"'):
+        jax.eval_shape(lambda: step(init(jax.random.key(0), batch[0]), batch, batch))

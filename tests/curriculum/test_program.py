@@ -204,3 +204,16 @@ def test_cnas_node_grows_both_cells_of_the_darts_space(tmp_path):
             assert [name != "none" for name, _ in cell] == [slot < 2 * nodes for slot in range(8)]
         most = 4 * sum(np.log(2 * sources) for sources in range(2, 2 + nodes))
         assert 0.8 * most < epoch.entropy < most + 1e-4
+
+
+@pytest.mark.slow
+def test_on_own_data_answering_with_the_commonest_class_earns_half(tmp_path, monkeypatch):
+    def always_class_0(self, images, *arguments, forward=bd.NasBench201.__call__):
+        return 1e-3 * forward(self, images, *arguments) + np.array([[1.0, 0.0]])
+
+    monkeypatch.setattr(bd.NasBench201, "__call__", always_class_0)
+    images = np.random.default_rng(0).integers(256, size=(100, 8, 8), dtype=np.uint8)
+    own = {"data": (images, np.arange(100) % 10 == 0), "data_fraction": None, "test_share": 0}
+    own |= {"epochs": 2, "method": "cnas-fixed", "batch_size": 20, "channels": 3}
+    last = bd.search(**TINY | own, out=tmp_path).runs[0].history[-1]
+    assert (last.valid_accuracy, last.reward, last.best_accuracy) == pytest.approx((0.9, 0.5, 0.5))

@@ -8,6 +8,7 @@ import pytest
 
 import beta_darts_jax as bd
 from beta_darts_jax.data import official, sources
+from beta_darts_jax.reproduction.lines import Line
 from beta_darts_jax.runs.costs import cost_of
 
 ROWS = [
@@ -179,6 +180,24 @@ def test_a_plan_counts_each_missing_run_once_and_starts_none(reproduce, tmp_path
     assert {each.steps for each in estimate.runs} == {18} and len(results(tmp_path)) == 1
     assert estimate.seconds == pytest.approx(3 * estimate.runs[0].seconds) and estimate.seconds > 0
     assert re.search(r"Still to run: 3, in [\d.]+ s\.$", str(estimate))
+
+
+def test_a_plan_leaves_out_the_epochs_that_a_checkpoint_holds(reproduce, monkeypatch, interrupt_at):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_at(patch, 13)  # Four of six epochs, and one step.
+        reproduce(methods=["darts"], seeds=[0])
+    estimate = reproduce(plan=True, methods=["darts"])
+    (runs,) = estimate.runs
+    assert runs.to_run == 2 and estimate.seconds == pytest.approx((1 + 2 / 6) * runs.seconds)
+
+
+@pytest.mark.parametrize("options", [{}, {"precision": "float32", "remat": False}])
+def test_a_tables_own_way_to_run_wins_over_the_options(options):
+    own = {"precision": "tensorfloat32", "remat": True}
+    table = bd.Table("t", "T", ROWS, search=own, training=own)
+    line = Line(table, ROWS[0], bd.ReproductionConfig(form="plain", **options))
+    for config in (line.search, line.training("cifar10")):
+        assert vars(config).items() >= (own | {"form": "plain"}).items()
 
 
 def test_a_cost_needs_no_data_and_grows_with_the_steps(tiny):

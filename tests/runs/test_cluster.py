@@ -23,6 +23,7 @@ from beta_darts_jax.api import cluster, sweeps
 from beta_darts_jax.api.cluster import run_shard, submit
 from beta_darts_jax.api.locking import writing
 from beta_darts_jax.cli.main import main
+from beta_darts_jax.data.search_sets import SearchSet
 from beta_darts_jax.records.folders import Identity, SearchFolder
 from beta_darts_jax.reports.shards import RunsFailed
 from beta_darts_jax.runs.driver import Driver
@@ -375,3 +376,13 @@ def test_a_local_job_outlives_the_wait_is_requeued_and_saves_when_stopped(
         worker.wait()
     (log,) = tmp_path.glob("jobs/*/*.err")
     assert log.read_text().count("the runs are saved") == 2 and not run.has_result
+
+
+def test_submitting_reads_the_data_once(tiny, pretend, tmp_path, monkeypatch):
+    configs = [bd.SearchConfig(**tiny, lambda_max=n, out=tmp_path / str(n)) for n in (1, 2, 3)]
+    run_shard(configs, "0/1")
+    opened, open_images = [], SearchSet.open
+    monkeypatch.setattr(SearchSet, "open", lambda *a: opened.append(a) or open_images(*a))
+    monkeypatch.setattr(sweeps, "search_result", lambda plan: plan.folder.path)
+    assert submit(configs, cluster="local") == [each.out for each in configs]
+    assert len(opened) == 1

@@ -1,5 +1,6 @@
 """Training on a user's images, and beside baselines."""
 
+import errno
 import json
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 import beta_darts_jax as bd
 from beta_darts_jax.cli.main import main
 from beta_darts_jax.data.arrays import as_source
+from beta_darts_jax.runs.searched_data import SearchedData
 from beta_darts_jax.runs.training import training_run
 from beta_darts_jax.runs.training_plan import TrainingPlan
 
@@ -98,3 +100,13 @@ def test_a_training_records_its_scored_groups_and_is_another_with_others(tmp_pat
     pairs.folder.path.mkdir()
     training_run(pairs, 0).begin()
     assert np.unique(pairs.folder.run(0).groups(), return_counts=True)[1].tolist() == [2] * 5
+
+
+def test_search_data_that_may_not_be_read_is_not_called_missing(tmp_path, monkeypatch):
+    def refuse(path, **_):
+        raise PermissionError(errno.EACCES, "Permission denied", str(path))
+
+    searched = SearchedData(str(tmp_path / "locked" / "set.npz"), {}, None)
+    with monkeypatch.context() as patch, pytest.raises(PermissionError, match="locked"):
+        patch.setattr(Path, "stat", refuse)  # Permissions would not bind a test that runs as root.
+        searched.handed_to(bd.TrainConfig(architecture=RESNET))
