@@ -52,12 +52,12 @@ from .reports.comparison import Comparison as Comparison
 from .reports.data_summary import DataSummary as DataSummary
 from .reports.diagnostics import diagnostics as diagnostics
 from .reports.exports import ExportResult as ExportResult
+from .reports.lookups import LookupResult as LookupResult
+from .reports.lookups import SizeResult as SizeResult
+from .reports.lookups import lookup as lookup
 from .reports.page import report as report
 from .reports.predictions import PredictionResult as PredictionResult
-from .reports.results import LookupResult as LookupResult
 from .reports.results import SearchResult as SearchResult
-from .reports.results import SizeResult as SizeResult
-from .reports.results import lookup as lookup
 from .reports.shards import RunsFailed as RunsFailed
 from .reports.shards import ShardReport as ShardReport
 from .reports.training import TrainingResult as TrainingResult

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 from beta_darts_jax.config.checks import OneOf
-from beta_darts_jax.config.export import ModelFormat
 from beta_darts_jax.config.functions import Function
+from beta_darts_jax.config.outputs import ModelFormat
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.atomic import write_atomically
 from beta_darts_jax.reports.exports import ExportResult

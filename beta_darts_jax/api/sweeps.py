@@ -59,10 +59,10 @@ class Task:
     @property
     def cost(self) -> int:
         """A rough measure of the work."""
-        settings, data = vars(self.plans[0].identity).values()
-        sizes = (settings.get(name) or 1 for name in ("epochs", "channels", "layers"))
-        images = data.get("weight_images") or data["train_images"]
-        return math.prod(sizes) * images * math.prod(self.plans[0].identity.image_sides)
+        identity = self.plans[0].identity
+        sizes = (identity.settings.get(name) or 1 for name in ("epochs", "channels", "layers"))
+        images = identity.data.get("weight_images") or identity.data["train_images"]
+        return math.prod(sizes) * images * math.prod(identity.image_sides)
 
     @functools.cached_property
     def compilation(self) -> Hashable:

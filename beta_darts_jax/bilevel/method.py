@@ -1,7 +1,6 @@
 """A config's method: the slots of the step, and its numbers in each epoch."""
 
 import dataclasses
-import math
 from typing import Any, NamedTuple
 
 import jax
@@ -107,7 +106,7 @@ class Method:
     def of(cls, config: SearchConfig, supernet: Supernet) -> Method:
         """That of a resolved config whose functions are loaded."""
         epochs = config.epochs or 1
-        frozen = min(math.floor((config.frozen_share or 0) * epochs + 1e-9), epochs - 1)
+        frozen = config.frozen_epochs(epochs)
         slots = (getattr(config, field.name) for field in dataclasses.fields(cls)[5:])
         space = SPACES[config.space]
         return cls(supernet, epochs, frozen, space.schedule_lead, space.schedules_each_step, *slots)

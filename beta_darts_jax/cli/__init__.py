@@ -1,1 +1,1 @@
-"""The command line: arguments in, text out. One module for each command."""
+"""The command line: arguments in, text out."""

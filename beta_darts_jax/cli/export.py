@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import tyro
 
-from beta_darts_jax.config.export import ModelFormat
+from beta_darts_jax.config.outputs import ModelFormat
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

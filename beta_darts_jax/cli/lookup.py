@@ -2,7 +2,7 @@ import dataclasses
 
 import tyro
 
-from beta_darts_jax.reports.results import LookupResult, SizeResult, lookup
+from beta_darts_jax.reports.lookups import LookupResult, SizeResult, lookup
 
 
 @dataclasses.dataclass(frozen=True)

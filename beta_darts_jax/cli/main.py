@@ -14,7 +14,6 @@ from typing import Any
 import tyro
 
 from beta_darts_jax import __version__
-from beta_darts_jax.cli.compare import Compare
 from beta_darts_jax.cli.count import Count
 from beta_darts_jax.cli.data import Data
 from beta_darts_jax.cli.export import Export
@@ -22,8 +21,7 @@ from beta_darts_jax.cli.import_benchmark import ImportBenchmark
 from beta_darts_jax.cli.lookup import Lookup
 from beta_darts_jax.cli.predict import Predict
 from beta_darts_jax.cli.report import Report
-from beta_darts_jax.cli.search import Search
-from beta_darts_jax.cli.train import Train
+from beta_darts_jax.cli.running import Compare, Search, Train
 from beta_darts_jax.config.functions import run_file
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.reports.shards import RunsFailed

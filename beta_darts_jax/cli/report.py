@@ -3,7 +3,7 @@ from pathlib import Path
 
 import tyro
 
-from beta_darts_jax.config.report import FigureFormat
+from beta_darts_jax.config.outputs import FigureFormat
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import tyro
 
 from beta_darts_jax.cli.main import run_command
-from beta_darts_jax.config.cluster import ClusterConfig
+from beta_darts_jax.cli.running import Running
 from beta_darts_jax.config.reproduction import ReproductionConfig
 
 if TYPE_CHECKING:
@@ -20,11 +20,8 @@ def run_script(file: str, tables: Sequence[Table]) -> NoReturn:
     """Parses the arguments, and exits. The paper's figures lie in `published/`, beside `file`."""
 
     @dataclasses.dataclass(frozen=True)
-    class Script:
+    class Script(Running):
         config: Annotated[ReproductionConfig, tyro.conf.arg(name="")]
-        where: Annotated[ClusterConfig, tyro.conf.arg(name="")]
-        json: tyro.conf.FlagCreatePairsOff[bool] = False
-        """Print one JSON object."""
 
         def run(self) -> Any:
             from beta_darts_jax.reproduction.running import reproduce

@@ -1,6 +1,7 @@
 """The settings of a search."""
 
 import dataclasses
+import math
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, get_args
 
@@ -211,6 +212,10 @@ class SearchConfig(RunConfig):
         """The user's, by their slots."""
         given = {slot: getattr(self, slot) for slot in methods.SLOTS}
         return {s: each for s, each in given.items() if each not in (None, *methods.SLOTS[s])}
+
+    def frozen_epochs(self, epochs: int) -> int:
+        """How many of a resolved search's epochs, or of a stage's, train w alone. Never all."""
+        return min(math.floor((self.frozen_share or 0) * epochs + 1e-9), epochs - 1)
 
     def label(self, also: Iterable[str] = ()) -> str:
         """The method's name, each setting that makes it another method, and those in `also`."""

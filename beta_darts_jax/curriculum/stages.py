@@ -4,7 +4,6 @@ import dataclasses
 import enum
 import functools
 import itertools
-import math
 from typing import NamedTuple
 
 import jax
@@ -37,7 +36,7 @@ def lessons_of(config: SearchConfig, operations: int, nodes: int) -> tuple[Lesso
     epochs, lessons = config.epochs or 0, []
     for index, opened in enumerate(stages):
         length = (epochs + index) // len(stages)
-        warm_up = min(math.floor((config.frozen_share or 0) * length + 1e-9), length - 1)
+        warm_up = config.frozen_epochs(length)
         lessons += [Lesson(index + 1, *opened, e < warm_up, e == length - 1) for e in range(length)]
     return tuple(lessons)
 

@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from beta_darts_jax.benchmarks.benchmark import Benchmark
+from beta_darts_jax.reports.accuracies import column_title
 from beta_darts_jax.reports.cells import cell_of
 from beta_darts_jax.reports.comparison import Comparison
 from beta_darts_jax.reports.diagnostics import mean_diagnostics
 from beta_darts_jax.reports.drawing import WIDTH, band, drawable, line_style, panels
-from beta_darts_jax.reports.results import column_title
 from beta_darts_jax.reports.sheets import Spread
 from beta_darts_jax.reports.sizes import mobile_limits, size_columns
 

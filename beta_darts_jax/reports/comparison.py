@@ -13,9 +13,10 @@ from beta_darts_jax.genotypes.spaces import Architecture, genotype_class
 from beta_darts_jax.records.comparisons import Listed, Listing
 from beta_darts_jax.records.folders import SearchFolder
 from beta_darts_jax.records.results import RunResult
+from beta_darts_jax.reports.accuracies import column_title
 from beta_darts_jax.reports.cells import cell_of, has_alpha, has_collapsed, wiring
 from beta_darts_jax.reports.differences import Difference
-from beta_darts_jax.reports.results import SearchResult, column_title
+from beta_darts_jax.reports.results import SearchResult
 from beta_darts_jax.reports.sheets import Spread
 from beta_darts_jax.reports.sizes import mean_sizes, millions, size_columns
 

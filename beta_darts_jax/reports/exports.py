@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from beta_darts_jax.config.export import ModelFormat
+from beta_darts_jax.config.outputs import ModelFormat
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from beta_darts_jax import __version__
 from beta_darts_jax.config.checks import OneOf, as_tuple
-from beta_darts_jax.config.report import FigureFormat
+from beta_darts_jax.config.outputs import FigureFormat
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.atomic import write_atomically
 from beta_darts_jax.records.comparisons import find_listing

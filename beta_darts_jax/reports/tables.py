@@ -11,6 +11,13 @@ from beta_darts_jax.benchmarks.benchmark import Benchmark
 from beta_darts_jax.config.search import OFF
 from beta_darts_jax.genotypes.sizes import MOBILE_LIMIT
 from beta_darts_jax.records.results import RunResult, Status
+from beta_darts_jax.reports.accuracies import (
+    accuracy_title,
+    baseline_note,
+    baseline_rows,
+    column_title,
+    not_about_own,
+)
 from beta_darts_jax.reports.cells import (
     cell_of,
     has_collapsed,
@@ -19,14 +26,7 @@ from beta_darts_jax.reports.cells import (
 )
 from beta_darts_jax.reports.comparison import Comparison, VariantResult, control_titles
 from beta_darts_jax.reports.differences import MIN_SEEDS
-from beta_darts_jax.reports.results import (
-    accuracy_title,
-    baseline_note,
-    baseline_rows,
-    column_title,
-    not_about_own,
-    training_hint,
-)
+from beta_darts_jax.reports.results import training_hint
 from beta_darts_jax.reports.sheets import Sheet, Spread
 from beta_darts_jax.reports.sizes import (
     SIZE_TITLE,

@@ -10,9 +10,9 @@ from beta_darts_jax.benchmarks.benchmark import Benchmark
 from beta_darts_jax.genotypes.counting import space_size
 from beta_darts_jax.records.folders import SeedFolder
 from beta_darts_jax.records.results import Firing, RunResult, Status
+from beta_darts_jax.reports.accuracies import column_title
 from beta_darts_jax.reports.cells import cell_of, parameter_free_count
 from beta_darts_jax.reports.diagnostics import last_beta
-from beta_darts_jax.reports.results import column_title
 from beta_darts_jax.reports.trained import TrainedGenotype
 
 SEARCH = "search"

@@ -8,7 +8,7 @@ from typing import Any
 
 from beta_darts_jax.benchmarks.benchmark import Benchmark
 from beta_darts_jax.records.folders import SeedFolder
-from beta_darts_jax.reports.results import baseline_rows
+from beta_darts_jax.reports.accuracies import baseline_rows
 from beta_darts_jax.reports.sheets import Duration, Sheet, Spread
 from beta_darts_jax.reproduction.columns import COLUMNS, SEARCH, Column, Outcome
 from beta_darts_jax.reproduction.published import Published

@@ -6,19 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from beta_darts_jax.api.cluster import run_shard, submit
-from beta_darts_jax.config.checks import as_tuple
+from beta_darts_jax.config.checks import OneOf, as_tuple
 from beta_darts_jax.config.cluster import ClusterConfig
 from beta_darts_jax.config.labels import describe
 from beta_darts_jax.config.reproduction import ReproductionConfig
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.progress import note
 from beta_darts_jax.reports.shards import RunOutcome, RunsFailed, ShardReport
+from beta_darts_jax.reproduction.columns import COLUMNS
+from beta_darts_jax.reproduction.figures import FIGURES
 from beta_darts_jax.reproduction.lines import Line, select
 from beta_darts_jax.reproduction.planning import Estimate
 from beta_darts_jax.reproduction.published import read_published
 from beta_darts_jax.reproduction.results import RowResult, TableResult, gap
 from beta_darts_jax.reproduction.store import Store
 from beta_darts_jax.reproduction.tables import Row, Table
+from beta_darts_jax.reproduction.writing import write_table
 from beta_darts_jax.runs import hosts
 from beta_darts_jax.runs.plan import DEFAULT_ROOT
 
@@ -71,6 +74,7 @@ def reproduce(
     where, tables = where or ClusterConfig(), as_tuple(tables)
     root = Path(config.out or DEFAULT_ROOT).expanduser()
     store = Store(root / "smoke" if config.smoke else root)
+    _check_names(tables)
     lines = [Line(table, row, config) for table in tables for row in table.rows]
     chosen = select(lines, config)
     figures = {t.name: read_published(Path(published) if published else None, t) for t in tables}
@@ -108,6 +112,14 @@ def _warning(config: ReproductionConfig) -> str:
     if config.smoke:
         return "SMOKE TEST at a tiny size, not a result. "
     return f"{describe('Not as in the paper', config.departures)}. " * bool(config.departures)
+
+
+def _check_names(tables: Sequence[Table]) -> None:
+    for table in tables:
+        for name in table.columns:
+            OneOf(list(COLUMNS)).check(f"a column of {table.name}", name)
+        for name in table.figures:
+            OneOf(list(FIGURES)).check(f"a figure of {table.name}", name)
 
 
 def _check(lines: Sequence[Line], store: Store) -> None:
@@ -168,7 +180,5 @@ class _Runner:
 
 
 def _write(found: Reproduction) -> None:
-    from beta_darts_jax.reproduction.writing import write_table
-
     for name, result in found.tables.items():
         write_table(result, found.folder / name)

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from beta_darts_jax import __version__
-from beta_darts_jax.config.export import ModelFormat
 from beta_darts_jax.config.functions import first_line
+from beta_darts_jax.config.outputs import ModelFormat
 from beta_darts_jax.data.batches import normalize
 from beta_darts_jax.data.inputs import describe_decoding
 from beta_darts_jax.errors import UserError

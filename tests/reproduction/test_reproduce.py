@@ -167,6 +167,13 @@ def test_a_mistake_is_named(run_script, arguments, cause, tmp_path):
     assert (code, out) == (2, "") and cause in error and len(error.splitlines()) == 1
 
 
+@pytest.mark.parametrize("mistake", [{"columns": ["cifar10_val"]}, {"figures": ["cell"]}])
+def test_a_tables_unknown_name_is_refused_before_any_run(reproduce, mistake, tmp_path):
+    with pytest.raises(bd.UserError, match="did you mean"):
+        reproduce(dataclasses.replace(TABLE, **mistake))
+    assert not results(tmp_path)
+
+
 def test_a_departure_from_the_paper_is_in_the_title(reproduce):
     found = reproduce(smoke=False, collect=True, mixed_precision=True)
     assert str(found).startswith("Not as in the paper, mixed_precision=True. Mine")
