@@ -27,7 +27,7 @@ Seeds = dict[int, TrainedFolder]
 
 def load_model(
     folder: Path | str, operations: Sequence[Function] = (), *, seed: int | None = None
-) -> Model:
+) -> "Model":  # noqa: UP037  In quotes, or `inspect.signature` would fail on it.
     """The trained network in a seed's folder, a training's, or one that holds trainings.
 
     Args:

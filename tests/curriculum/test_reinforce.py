@@ -37,7 +37,7 @@ def test_updates_follow_the_formulas(float64):
         gradient = -(reward - baseline) * (np.eye(OPEN)[tokens].sum(1) - DECISIONS * p)
         gradient = np.pad(gradient + 0.3 * DECISIONS * p * (np.log(p) + each), [(0, 0), (0, 1)])
         norms.append(np.linalg.norm(gradient))
-        gradient = gradient * min(1, 5 / norms[-1]) + 0.05 * bias
+        gradient = gradient * min(1, 5 / (norms[-1] + 1e-6)) + 0.05 * bias
         first, second = 0.8 * first + 0.2 * gradient, 0.999 * second + 0.001 * gradient**2
         bias = bias - 0.1 * first / (1 - 0.8**step) / (np.sqrt(second / (1 - 0.999**step)) + 1e-8)
 

@@ -61,7 +61,8 @@ def test_training_and_scoring_follow_the_recipe(float64, nesterov, clip):
         losses[epoch] -= np.log(shares[0, np.arange(len(x)), labels]).sum() / COUNTS[0]
         errors = shares - (0.9 * np.eye(CLASSES)[labels] + 0.1 / CLASSES)
         gradient = np.array([1, 0.4])[:, None, None] * gains * (x.T @ errors) / len(x)
-        gradient = gradient * min(1, (clip or math.inf) / np.linalg.norm(gradient)) + 0.01 * kernels
+        share = min(1, (clip or math.inf) / (np.linalg.norm(gradient) + 1e-6))  # As in PyTorch.
+        gradient = share * gradient + 0.01 * kernels
         buffer = 0.9 * buffer + gradient
         rate = 0.1 + 0.1 * (1 + math.cos(math.pi * epoch / EPOCHS))
         kernels = kernels - rate * (gradient + 0.9 * buffer if nesterov else buffer)
