@@ -3,6 +3,7 @@
 import abc
 import bisect
 import collections
+import contextlib
 import dataclasses
 import functools
 import statistics
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
-from beta_darts_jax.errors import UserError
+from beta_darts_jax.formats.damage import explained
 from beta_darts_jax.genotypes.spaces import Architecture
 
 DATA_SETS = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100", "imagenet16": "ImageNet16-120"}
@@ -142,5 +143,5 @@ def _median(ascending: Sequence[float]) -> float:
     return (ascending[(len(ascending) - 1) // 2] + ascending[len(ascending) // 2]) / 2
 
 
-def damaged(path: Path) -> UserError:
-    return UserError(f"{path} is damaged; delete it and run import-benchmark again.")
+def reading_table(path: Path) -> contextlib.AbstractContextManager[None]:
+    return explained(f"{path} is damaged", "delete it and run import-benchmark again")

@@ -17,7 +17,7 @@ from beta_darts_jax.benchmarks.benchmark import (
     Benchmark,
     Entry,
     Reference,
-    damaged,
+    reading_table,
 )
 from beta_darts_jax.config.home import home
 from beta_darts_jax.errors import UserError
@@ -178,10 +178,10 @@ def imported_path() -> Path:
 def _read() -> bytes:
     if not (path := imported_path()).exists():
         return b""
-    with path.open("rb") as file:
+    with path.open("rb") as file, reading_table(path):
         head, packed = file.read(len(_header(b""))), file.read()
-    if head != _header(packed):
-        raise damaged(path)
+        if head != _header(packed):
+            raise ValueError("its checksum is wrong")
     return packed
 
 

@@ -5,7 +5,6 @@ import dataclasses
 import gzip
 import io
 import statistics
-import zlib
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
@@ -17,7 +16,7 @@ from beta_darts_jax.benchmarks.benchmark import (
     Benchmark,
     Entry,
     Reference,
-    damaged,
+    reading_table,
 )
 from beta_darts_jax.config.home import home
 from beta_darts_jax.errors import UserError
@@ -101,10 +100,8 @@ def read_imported() -> Columns:
     path = imported_path()
     if not path.exists():
         return {column: [None] * CELL_COUNT for column in TEST_COLUMNS}
-    try:
+    with reading_table(path):
         return _decode(path.read_bytes())
-    except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
-        raise damaged(path) from error
 
 
 def write_columns(path: Path, columns: Columns) -> None:

@@ -15,7 +15,7 @@ from tqdm.utils import CallbackIOWrapper
 from beta_darts_jax.benchmarks.benchmark import Accuracies
 from beta_darts_jax.benchmarks.nasbench201 import TEST_COLUMNS
 from beta_darts_jax.benchmarks.spreadsheet import accuracy
-from beta_darts_jax.formats import archives, pickles
+from beta_darts_jax.formats import archives, large_pickles, pickles
 from beta_darts_jax.formats.spreadsheet import Layout
 from beta_darts_jax.genotypes.nasbench201 import Cell
 from beta_darts_jax.progress import progress_bar
@@ -29,6 +29,8 @@ _RESULTS = {
 }
 _RECORD_FILE = re.compile(r"\d{6}\.pickle(\.pbz2)?")
 _PIECE_BYTES = 2**18
+_LARGEST_RECORD = 2**24
+"""In bytes, once inflated. An official one has under 2**20."""
 _TORCH_MAGIC = 0x1950A86A20F9469CFC6C
 
 
@@ -41,6 +43,8 @@ def read_official(path: Path) -> dict[Cell, Accuracies]:
             record = records.get("full") or records.get("200")
             if record:
                 _summarise(record)
+                if not all(0 <= each <= 100 for each in record["accuracies"].values() if each):
+                    raise ValueError("an accuracy is not from 0 to 100")
                 rows[Cell.parse(record["arch_str"])] = record["accuracies"]
         return rows
 
@@ -76,19 +80,20 @@ def _summarise(record: dict[Any, Any]) -> None:
 def _read_folder(path: Path) -> Iterator[dict[str, Any]]:
     files = archives.members(path, _RECORD_FILE.fullmatch)
     for name, content in progress_bar("Reading", iterable=files, unit="cell", delay=2):
-        with pickles.reading(path / name):
-            raw = bz2.decompress(content) if name.endswith(".pbz2") else content
-        yield pickles.loads(raw, path / name)
+        if is_packed := name.endswith(".pbz2"):
+            with pickles.reading(path / name), bz2.open(io.BytesIO(content)) as file:
+                content = file.read(_LARGEST_RECORD)
+        yield pickles.loads(content, path / name, is_packed)
 
 
 def _read_single_file(path: Path) -> list[dict[str, Any]]:
     """Takes two passes, so that only the summaries are ever in memory."""
     with _open(path, "Scanning") as file:
-        references = pickles.back_references(iter(lambda: file.read(_PIECE_BYTES), b""))
+        references = large_pickles.back_references(iter(lambda: file.read(_PIECE_BYTES), b""))
     with _open(path, "Reading") as file:
 
         def load() -> Any:
-            return pickles.PruningUnpickler(file, references, _summarise).load()
+            return large_pickles.PruningUnpickler(file, references, _summarise).load()
 
         content = load()
         if content == _TORCH_MAGIC:  # Then come a version and system information.

@@ -1,18 +1,14 @@
 """Reads the files of a folder, tar or zip archive alike, without unpacking anything to disk."""
 
-import contextlib
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
-from compression.zstd import ZstdError
-from lzma import LZMAError
 from pathlib import Path, PurePosixPath
 
 from beta_darts_jax.errors import UserError
+from beta_darts_jax.formats.damage import explained
 
 MAX_MEMBER_BYTES = 2**29
-_DAMAGE = tarfile.TarError, zipfile.BadZipFile, EOFError, OSError, zlib.error, LZMAError, ZstdError
 
 
 def members(source: Path, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
@@ -27,25 +23,21 @@ def members(source: Path, wanted: Callable[[str], object]) -> Iterator[tuple[str
             )
         return True
 
-    with contextlib.ExitStack() as stack:
-        try:
-            if source.is_dir():
-                for path in sorted(source.iterdir()):
-                    if path.is_file() and accept(path.name, path.stat().st_size):
-                        yield path.name, path.read_bytes()
-            elif source.suffix.lower() == ".zip":
-                archive = stack.enter_context(zipfile.ZipFile(source))
+    with explained(f"Cannot read {source}"):
+        if source.is_dir():
+            for path in sorted(source.iterdir()):
+                if path.is_file() and accept(path.name, path.stat().st_size):
+                    yield path.name, path.read_bytes()
+        elif source.suffix.lower() == ".zip":
+            with zipfile.ZipFile(source) as archive:
                 for entry in archive.infolist():
                     if accept(entry.filename, entry.file_size):
                         yield PurePosixPath(entry.filename).name, archive.read(entry)
-            else:
-                tar = stack.enter_context(tarfile.open(source))
+        else:
+            with tarfile.open(source) as tar:
                 for member in tar:
                     file = tar.extractfile(member) if member.isfile() else None
                     if file and accept(member.name, member.size):
                         yield PurePosixPath(member.name).name, file.read()
                 while tar.fileobj.read(2**20):  # gzip compares its checksum only at the end.
                     pass
-        except _DAMAGE as error:
-            cause = str(error).splitlines()[0].rstrip(":")
-            raise UserError(f"Cannot read {source} ({cause}); get a complete copy.") from error

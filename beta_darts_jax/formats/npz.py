@@ -2,9 +2,7 @@
 
 import contextlib
 import math
-import tokenize
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,8 +10,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from beta_darts_jax.errors import UserError
-
-_DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, ValueError, RuntimeError)
+from beta_darts_jax.formats.damage import explained
 
 
 def read_shapes(path: Path) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
@@ -51,8 +48,6 @@ def read_arrays(path: Path, keys: list[str], most_bytes: int) -> dict[str, np.nd
 
 @contextlib.contextmanager
 def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            yield archive
-    except _DAMAGE as error:
-        raise UserError(f"Cannot read {path} ({error}); save it again with numpy.savez.") from error
+    remedy = "save it again with numpy.savez"
+    with explained(f"Cannot read {path}", remedy), zipfile.ZipFile(path) as archive:
+        yield archive

@@ -5,12 +5,12 @@ import dataclasses
 import gzip
 import itertools
 import re
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from beta_darts_jax.errors import UserError
+from beta_darts_jax.formats.damage import explained
 from beta_darts_jax.progress import progress_bar
 
 _HEADER_LINES = 20  # A title or notes may stand above the header.
@@ -49,15 +49,16 @@ def read_csv(path: Path, layouts: Sequence[Layout]) -> tuple[Layout, dict[Any, A
                     return layout, _parse(path, layout, titles, rows)
     except csv.Error as error:
         raise UserError(f"{path} is not a CSV file ({error}).") from error
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise UserError(f"{path} is cut or damaged; get a complete copy.") from error
     return None
 
 
 def _lines(path: Path) -> Iterator[str]:
     with path.open("rb") as raw:
         opener: Any = gzip.open if raw.read(2) == b"\x1f\x8b" else open
-    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+    with (
+        opener(path, "rt", encoding="utf-8-sig", errors="replace") as file,
+        explained(f"{path} is cut or damaged"),
+    ):
         yield from iter(lambda: file.readline(_LONGEST_LINE), "")
 
 

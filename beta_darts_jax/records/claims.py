@@ -6,7 +6,6 @@ process, however that dies, and takes one open file for any number of seeds.
 
 import contextlib
 import dataclasses
-import json
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +14,7 @@ import filelock
 
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.atomic import write_atomically
-from beta_darts_jax.records.files import reading, to_json
+from beta_darts_jax.records.files import read_json, to_json
 
 _PATIENCE_SECONDS = 300
 
@@ -62,8 +61,7 @@ def live_claims(folder: Path) -> list[Claim]:
             with filelock.FileLock(path).acquire(blocking=False):
                 pass
         except filelock.Timeout:
-            with reading(path.with_suffix(".json")) as text:
-                claims.append(Claim(**json.loads(text)))
+            claims.append(read_json(path.with_suffix(".json"), Claim))
         else:
             _remove(path)
     return claims

@@ -4,6 +4,9 @@ import collections
 import dataclasses
 from pathlib import Path
 
+import msgspec
+
+from beta_darts_jax.benchmarks.benchmark import COLUMNS
 from beta_darts_jax.config.compare import CompareConfig
 from beta_darts_jax.config.labels import describe
 from beta_darts_jax.config.spaces import SPACES
@@ -46,8 +49,13 @@ class Listing:
     @classmethod
     def read(cls, folder: Path) -> Listing:
         with reading_versioned(folder / FILE_NAME) as record:
-            entries = tuple(Listed(**entry) for entry in record["entries"])
-            return cls(entries, record["metric"], tuple(record["seeds"]))
+            listing = msgspec.convert(record, cls)
+            partners = {label for e in listing.entries for label in (e.baseline, e.control)}
+            if not listing.entries or not partners <= {None, *(e.label for e in listing.entries)}:
+                raise ValueError("it lacks an entry")
+            if listing.metric not in COLUMNS:
+                raise ValueError("its metric is no benchmark column")
+            return listing
 
 
 def find_listing(folder: Path) -> Listing:

@@ -1,16 +1,17 @@
-"""The JSON files of a folder: their format's version, and errors that name a damaged one."""
+"""The files of a folder: their format's version, and errors that name a damaged one."""
 
 import contextlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+
+import msgspec
 
 from beta_darts_jax.errors import UserError
+from beta_darts_jax.formats.damage import explained
 
 FORMAT = 1
-_DAMAGE = FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, EOFError, BadZipFile
 
 
 def to_json(value: object, indent: int | None = None) -> str:
@@ -26,6 +27,10 @@ def exists(path: Path) -> bool:
     return True
 
 
+def damage_reported(path: Path) -> contextlib.AbstractContextManager[None]:
+    return explained(f"{path} is missing or damaged", "restore it, or use another folder")
+
+
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[str]:
     """The file's text. An error while the block parses it is reported as damage."""
@@ -33,25 +38,19 @@ def reading(path: Path) -> Iterator[str]:
         yield path.read_text("utf-8-sig")
 
 
-@contextlib.contextmanager
-def damage_reported(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except UserError:
-        raise
-    except _DAMAGE as error:
-        raise UserError(
-            f"{path} is missing or damaged ({error!r:.100}); restore it, or use another folder."
-        ) from error
+def read_json[Form](path: Path, form: type[Form]) -> Form:
+    """Keys that `form` lacks are ignored, so a later version may add some."""
+    with reading(path) as text:
+        return msgspec.json.decode(text, type=form)
 
 
 @contextlib.contextmanager
 def reading_versioned(path: Path) -> Iterator[dict[str, Any]]:
     with reading(path) as text:
-        record = json.loads(text)
+        record = json.loads(text)  # Unlike msgspec, it takes paths that are not Unicode.
         if record["format"] != FORMAT:
             raise UserError(
-                f"{path} has format {record['format']}, and this version reads {FORMAT}; "
+                f"{path} has format {record['format']!r:.20}, and this version reads {FORMAT}; "
                 "upgrade beta-darts-jax."
             )
         yield record

@@ -2,64 +2,52 @@
 
 import contextlib
 import dataclasses
-import hashlib
-import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from beta_darts_jax.config.search import OFF
-from beta_darts_jax.config.shared import SAMPLE
+import msgspec
+
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats.atomic import write_atomically
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 from beta_darts_jax.records.claims import Claim, live_claims, locked
-from beta_darts_jax.records.files import FORMAT, exists, reading, reading_versioned, to_json
-from beta_darts_jax.records.results import Decision, Epoch, Firing, Projection, RunResult, Status
+from beta_darts_jax.records.files import (
+    FORMAT,
+    damage_reported,
+    exists,
+    read_json,
+    reading,
+    reading_versioned,
+    to_json,
+)
+from beta_darts_jax.records.identity import Identity
+from beta_darts_jax.records.manifests import check_manifest
+from beta_darts_jax.records.results import (
+    Decision,
+    EndedStatus,
+    Epoch,
+    Firing,
+    Projection,
+    RunResult,
+    Status,
+)
 
 
-@dataclasses.dataclass(frozen=True)
-class Identity:
-    """What, with a seed, decides a run's result."""
+class _Cost(msgspec.Struct):
+    seconds: Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 
-    settings: dict[str, Any]
-    data: dict[str, Any]
-    """The `fingerprint`, which counts, and a description, which does not."""
 
-    def digest(self) -> str:
-        facts = json.dumps([self.settings, self.data["fingerprint"]], sort_keys=True)
-        return hashlib.sha256(facts.encode()).hexdigest()[:8]
+class _Outcome(msgspec.Struct):
+    status: EndedStatus
+    epochs: int
+    criteria: dict[int, Firing | None]
 
-    @property
-    def image_sides(self) -> tuple[int, int]:
-        """Height and width, of a search or a training."""
-        *_, height, width, _ = self.data.get("image_shape") or self.data["shape"]
-        return height, width
 
-    def differences(self, other: Identity) -> list[str]:
-        ours, theirs = OFF | self.settings, OFF | other.settings
-        found = [
-            f"{name} {ours.get(name)}, not {theirs.get(name)}"
-            for name in ours | theirs
-            if ours.get(name) != theirs.get(name)
-        ]
-        if self.data["fingerprint"] != other.data["fingerprint"]:
-            found.insert(0, f"other images, from {self.data['name']}")
-        return found
-
-    @property
-    def data_name(self) -> str:
-        name = self.data["name"]
-        return name + " (the bundled 2% of CIFAR-10)" * (name == SAMPLE)
-
-    def describe_data(self) -> str:
-        _, height, width, _ = self.data["shape"]
-        for_weights, for_alpha = self.data["weight_images"], self.data["alpha_images"]
-        text, learner = self.data_name, "the controller" if "curriculum" in self.settings else "α"
-        text += f": {for_weights:,} images for w, {for_alpha:,} for {learner}, at {height}×{width}"
-        if min(for_weights, for_alpha) < (batch_size := self.settings["batch_size"]):
-            text += f"; with fewer than {batch_size}, a batch is all of them"
-        return text
+class _ProjectionOutcome(msgspec.Struct):
+    status: EndedStatus
+    genotype: str | None
+    decisions: tuple[Decision, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,10 +67,8 @@ class Folder:
     @property
     def seconds(self) -> float:
         """The time that its saved steps took. Runs side by side share theirs."""
-        if not (path := self.path / "cost.json").exists():
-            return 0.0
-        with reading(path) as text:
-            return float(json.loads(text)["seconds"])
+        path = self.path / "cost.json"
+        return read_json(path, _Cost).seconds if path.exists() else 0.0
 
     def add_seconds(self, seconds: float) -> None:
         self.path.mkdir(exist_ok=True)
@@ -98,10 +84,8 @@ class ProjectionFolder(Folder):
     """DARTS+PT's `result.json` and `checkpoints/`."""
 
     def read(self) -> Projection:
-        with reading(self.path / "result.json") as text:
-            outcome = json.loads(text)
-            decisions = tuple(Decision(**each) for each in outcome["decisions"])
-            return Projection(Status[outcome["status"].upper()], outcome["genotype"], decisions)
+        outcome = read_json(self.path / "result.json", _ProjectionOutcome)
+        return Projection(Status[outcome.status.upper()], outcome.genotype, outcome.decisions)
 
 
 class SeedFolder(Folder):
@@ -113,15 +97,15 @@ class SeedFolder(Folder):
 
     def manifest(self) -> dict[str, Any]:
         with reading_versioned(self.path / "run.json") as manifest:
+            check_manifest(manifest)
             return manifest
 
     def kind(self) -> str:
-        with reading_versioned(self.path / "run.json") as manifest:
-            return manifest["kind"]
+        return self.manifest()["kind"]
 
     def identity(self) -> Identity:
-        with reading_versioned(self.path / "run.json") as manifest:
-            return Identity(manifest["settings"], manifest["data"])
+        manifest = self.manifest()
+        return Identity(manifest["settings"], manifest["data"])
 
     def begin(self, identity: Identity, description: dict[str, Any], start: dict[str, Any]) -> None:
         """Records the run, and adds `start` to the list of the times it was started."""
@@ -144,7 +128,8 @@ class SeedFolder(Folder):
 
     def history[Line](self, kind: type[Line]) -> tuple[Line, ...]:
         with reading(self.path / "history.jsonl") as text:
-            return tuple(kind(**json.loads(line)) for line in text.splitlines())
+            lines: list[Any] = msgspec.json.Decoder(kind).decode_lines(text)
+        return tuple(map(dataclasses.replace, lines))  # msgspec leaves defaults out of `vars`.
 
     def _line(self, epoch: Any) -> dict[str, Any]:
         return vars(epoch)
@@ -167,21 +152,22 @@ class RunFolder(SeedFolder):
 
     def read(self, projection: int | None = None) -> RunResult:
         """The result, or the history so far. `projection` asks for DARTS+PT's cell."""
-        with reading_versioned(self.path / "run.json") as manifest:
-            seed, choices = manifest["seed"], tuple(map(_choice_group, manifest["choices"]))
-            space = manifest["settings"]["space"]
-        has_ended, history = self.has_result, tuple[Epoch, ...]()
+        manifest, has_ended, history = self.manifest(), self.has_result, tuple[Epoch, ...]()
+        seed, space = manifest["seed"], manifest["settings"]["space"]
+        choices = msgspec.convert(manifest["choices"], tuple[ChoiceGroup, ...])
         if has_ended or (self.path / "history.jsonl").exists():
             history = self.history(Epoch)
+            with damage_reported(self.path / "history.jsonl"):
+                _check_history(history, choices)
         if not has_ended:
             return RunResult(seed, Status.RUNNING, {}, history, choices, space=space)
-        with reading(self.path / "result.json") as text:
-            outcome = json.loads(text)
-            criteria = {int(k): v and Firing(**v) for k, v in outcome["criteria"].items()}
-            if outcome["epochs"] != len(history):
-                raise ValueError(f"it has {outcome['epochs']} epochs, the history {len(history)}")
-            status = Status[outcome["status"].upper()]
-            run = RunResult(seed, status, criteria, history, choices, space=space)
+        with damage_reported(path := self.path / "result.json"):
+            outcome = read_json(path, _Outcome)
+            fired = {firing.epoch for firing in outcome.criteria.values() if firing}
+            if outcome.epochs != len(history) or not fired <= {each.epoch for each in history}:
+                raise ValueError(f"it does not fit the {len(history)} epochs of history.jsonl")
+        status = Status[outcome.status.upper()]
+        run = RunResult(seed, status, outcome.criteria, history, choices, space=space)
         if projection is None or run.status == Status.DIVERGED:
             return run
         folder = self.projection(projection)
@@ -261,6 +247,9 @@ class SearchFolder(SeedsFolder[RunFolder]):
     seed_folder = RunFolder
 
 
-def _choice_group(record: dict[str, Any]) -> ChoiceGroup:
-    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in record.items()}
-    return ChoiceGroup(**fields)
+def _check_history(history: Sequence[Epoch], choices: Sequence[ChoiceGroup]) -> None:
+    shapes = {group.name: [len(group.options)] * len(group.rows) for group in choices}
+    for number, epoch in enumerate(history, 1):
+        found = {name: list(map(len, rows)) for name, rows in epoch.alpha.items()}
+        if epoch.epoch != number or found != ({} if history[0].stage else shapes):
+            raise ValueError(f"line {number} does not fit its place, or run.json's choices")

@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import math
-from typing import Any
+from typing import Any, Literal
 
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 
@@ -20,6 +20,10 @@ class Status(enum.IntEnum):
 
     def __str__(self) -> str:
         return self.name.lower()
+
+
+EndedStatus = Literal["finished", "stopped", "diverged"]
+"""As `result.json` has it."""
 
 
 def has_blown_up(epoch_loss: Any, classes: int) -> Any:
@@ -39,7 +43,8 @@ class Epoch:
     valid_loss: float | None
     """None, like the accuracy, while α or the controller is frozen."""
     valid_accuracy: float | None
-    gradient_norm: float
+    gradient_norm: float | None
+    """None if it overflowed."""
     weight_lr: float
 
     strength: float | None = None

@@ -1,19 +1,19 @@
 """What training records, and its folders."""
 
 import dataclasses
-import io
-import json
 from pathlib import Path
 from typing import Any, ClassVar
 
+import msgspec
 import numpy as np
 
-from beta_darts_jax.formats.atomic import write_atomically
+from beta_darts_jax.formats.atomic import replacing, write_atomically
 from beta_darts_jax.genotypes.spaces import Architecture, parse_genotype
-from beta_darts_jax.records.files import damage_reported, exists, reading
-from beta_darts_jax.records.folders import Identity, SeedFolder, SeedsFolder
+from beta_darts_jax.records.files import damage_reported, exists, read_json, to_json
+from beta_darts_jax.records.folders import SeedFolder, SeedsFolder
+from beta_darts_jax.records.identity import Identity
 from beta_darts_jax.records.predictions import Predictions
-from beta_darts_jax.records.results import Status
+from beta_darts_jax.records.results import EndedStatus, Status
 
 METRICS = "top1", "top5", "balanced_accuracy", "auroc"
 
@@ -55,6 +55,16 @@ class TrainedRun:
         return {"seed": self.seed, "status": str(self.status), "epochs": len(self.history)} | scores
 
 
+class _Outcome(msgspec.Struct):
+    seed: int
+    status: EndedStatus
+    top1: float | None
+    top5: float | None
+    loss: float | None
+    balanced_accuracy: float | None
+    auroc: float | None
+
+
 def own_operations(identity: Identity) -> list[str]:
     """The names of the user's operations that a training's genotype has."""
     return [each.partition(" = ")[0] for each in identity.settings.get("operations", [])]
@@ -78,15 +88,16 @@ class TrainedFolder(SeedFolder):
     def read(self) -> TrainedRun:
         """That of a run that has ended."""
         history = self.history(TrainingEpoch)
-        with reading(self.path / "result.json") as text:
-            outcome = json.loads(text)
-            seed, status = outcome["seed"], Status[outcome["status"].upper()]
-            scores = {name: outcome[name] for name in (*METRICS, "loss")}
+        scores = msgspec.structs.asdict(read_json(self.path / "result.json", _Outcome))
+        seed, status = scores.pop("seed"), Status[scores.pop("status").upper()]
         predictions = self._predictions() if status == Status.FINISHED else None
         return TrainedRun(seed, status, history, **scores, predictions=predictions)
 
     def variables(self) -> dict[str, Any]:
         return _load(self.path / "model.npz")
+
+    def write_scored_names(self, names: list[str]) -> None:
+        write_atomically(self.path / "scored.json", to_json(names, indent=0))
 
     def write_groups(self, groups: np.ndarray) -> None:
         _save(self.path / "groups.npz", {"groups": groups})
@@ -109,9 +120,8 @@ class TrainingFolder(SeedsFolder[TrainedFolder]):
 
 
 def _save(path: Path, arrays: dict[str, Any]) -> None:
-    file = io.BytesIO()
-    np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
-    write_atomically(path, file.getvalue())
+    with replacing(path) as file:
+        np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
 
 
 def _load(path: Path) -> dict[str, Any]:

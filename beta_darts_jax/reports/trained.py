@@ -10,7 +10,7 @@ import numpy as np
 from rich.cells import cell_len
 
 from beta_darts_jax.genotypes.sizes import Scale
-from beta_darts_jax.records.folders import Identity
+from beta_darts_jax.records.identity import Identity
 from beta_darts_jax.records.predictions import MOST_CONFUSED_CLASSES, Predictions
 from beta_darts_jax.records.trainings import METRICS, TrainedRun, TrainingFolder, trained_genotype
 from beta_darts_jax.reports.sheets import FineSpread, Sheet, Spread

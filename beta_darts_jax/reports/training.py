@@ -5,7 +5,7 @@ import functools
 import textwrap
 from typing import Any
 
-from beta_darts_jax.records.folders import Identity
+from beta_darts_jax.records.identity import Identity
 from beta_darts_jax.records.results import Status
 from beta_darts_jax.records.trainings import METRICS
 from beta_darts_jax.reports.baselines import Verdicts, row_label

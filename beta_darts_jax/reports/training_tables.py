@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from beta_darts_jax.genotypes.baselines import baselines_for
-from beta_darts_jax.records.folders import Identity
+from beta_darts_jax.records.identity import Identity
 from beta_darts_jax.records.trainings import TrainingFolder, trained_genotype
 from beta_darts_jax.reports.baselines import Verdicts, row_label
 from beta_darts_jax.reports.comparison import Comparison, VariantResult

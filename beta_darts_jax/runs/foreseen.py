@@ -13,7 +13,7 @@ from beta_darts_jax.config.train import TrainConfig
 from beta_darts_jax.data.official import CIFAR10, OFFICIAL
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.spaces import parse_genotype
-from beta_darts_jax.records.folders import Identity
+from beta_darts_jax.records.identity import Identity
 from beta_darts_jax.runs.plan import identified
 from beta_darts_jax.runs.training_plan import identified_training, with_network
 

@@ -12,7 +12,8 @@ from beta_darts_jax.data.search_sets import SearchSet
 from beta_darts_jax.data.sources import is_own, refuse_inside
 from beta_darts_jax.data.splits import ProxySplit, proxy_split
 from beta_darts_jax.errors import UserError
-from beta_darts_jax.records.folders import Identity, RunFolder, SearchFolder
+from beta_darts_jax.records.folders import RunFolder, SearchFolder
+from beta_darts_jax.records.identity import Identity
 from beta_darts_jax.records.results import RunResult, Status
 
 DEFAULT_ROOT = Path("runs")

@@ -16,7 +16,7 @@ from beta_darts_jax.data.sources import is_own, refuse_inside
 from beta_darts_jax.data.training_sets import TrainingSets
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.genotypes.spaces import Architecture
-from beta_darts_jax.records.folders import Identity
+from beta_darts_jax.records.identity import Identity
 from beta_darts_jax.records.trainings import TrainingFolder
 from beta_darts_jax.runs.architectures import Architectures
 from beta_darts_jax.runs.plan import DEFAULT_ROOT

@@ -141,5 +141,5 @@ def test_lookup_with_no_table_and_with_a_damaged_one(tmp_path, capsys):
     assert main(["lookup", SMALL.hash, "--json"]) == 0
     assert bd.lookup(capsys.readouterr().out).hash == SMALL.hash
     imported_path().write_bytes(imported_path().read_bytes().replace(b"\x40", b"\x41", 1))
-    with pytest.raises(bd.UserError, match="damaged; delete it"):
+    with pytest.raises(bd.UserError, match=r"damaged .*; delete it"):
         bd.lookup(SMALL)

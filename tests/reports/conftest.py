@@ -8,11 +8,13 @@ from beta_darts_jax.genotypes import darts
 from beta_darts_jax.genotypes.choice_group import ChoiceGroup
 from beta_darts_jax.genotypes.nasbench201 import OPERATIONS, PARAMETER_FREE, Cell
 from beta_darts_jax.records.comparisons import Listed, Listing
-from beta_darts_jax.records.folders import Identity, SearchFolder
+from beta_darts_jax.records.folders import SearchFolder
+from beta_darts_jax.records.identity import Identity
 from beta_darts_jax.records.results import Epoch, Firing, RunResult, Status
 
 GROUP = ChoiceGroup("cell", tuple("abcdef"), (*OPERATIONS, "mine"), PARAMETER_FREE)
 DATA = dict(name="cifar10", fingerprint="0", shape=[9, 8, 8, 3], weight_images=64, alpha_images=64)
+START = {"device": "cpu", "devices": 1, "config": {}}
 
 
 def made_epoch(number, genotype, alpha):
@@ -24,7 +26,9 @@ def made_epoch(number, genotype, alpha):
 def write_run(path, label, identity, seed, status, history, groups):
     first = Firing(1, history[0].genotype) if history else None
     folder, choices = SearchFolder(path).run(seed), list(map(dataclasses.asdict, groups))
-    folder.begin(identity, {"kind": "search", "label": label, "seed": seed, "choices": choices}, {})
+    folder.begin(
+        identity, {"kind": "search", "label": label, "seed": seed, "choices": choices}, START
+    )
     folder.write(RunResult(seed, status, {1: first, 2: None, 3: None}, tuple(history), groups))
 
 

@@ -7,15 +7,17 @@ import numpy as np
 import pytest
 
 import beta_darts_jax as bd
+from beta_darts_jax.data.image_set import Preprocessing
 from beta_darts_jax.genotypes.baselines import baselines_for
 from beta_darts_jax.records.comparisons import find_listing
-from beta_darts_jax.records.folders import Identity
+from beta_darts_jax.records.identity import Identity
 from beta_darts_jax.records.predictions import Predictions
 from beta_darts_jax.records.results import Status
 from beta_darts_jax.records.trainings import TrainedFolder, TrainedRun, TrainingFolder
 from beta_darts_jax.reports.comparison import Comparison
 from beta_darts_jax.reports.trained import TrainedGenotype
 from beta_darts_jax.reports.training import TrainingResult
+from tests.reports.conftest import START
 
 CELL = "|nor_conv_3x3~0|+|nor_conv_3x3~0|nor_conv_3x3~1|+|skip_connect~0|none~1|none~2|"
 LABELS = np.repeat([0, 1], [45, 15])
@@ -27,13 +29,15 @@ def write_training(tmp_path):
 
     def write(name, skill, seeds=3, names=("良性", "=<b>خبيث"), search_seeds=(), cell=CELL):
         settings = {"space": "nasbench201", "genotype": str(cell), "channels": 4, "layers": 1}
-        settings |= {"stem": "cifar", "holdout": 0, "epochs": 0, "learning_rate": 0.1}
+        settings |= {"stem": "cifar", "holdout": 0, "epochs": 1, "learning_rate": 0.1}
+        settings |= {"batch_size": 9, "auxiliary_weight": 0, "resized_crop": False}
         data = {"name": "mine", "fingerprint": "0", "train_images": 9, "scored_images": 60}
         data |= {"image_shape": [8, 8, 1], "classes": len(names), "class_names": names}
+        data["preprocessing"] = vars(Preprocessing((0.5,), (0.5,), 1, False))
         identity, folder = Identity(settings, data), TrainingFolder(tmp_path / name)
         folder.path.mkdir(parents=True)
         for seed in range(seeds):
-            folder.run(seed).begin(identity, {"kind": "training", "seed": seed}, {})
+            folder.run(seed).begin(identity, {"kind": "training", "seed": seed}, START)
             noise = np.random.default_rng(0).normal(size=(60, len(names)))
             logits = noise + (skill or 0) * np.eye(len(names))[LABELS]
             found = Predictions(len(names), LABELS, logits.argmax(1), logits)

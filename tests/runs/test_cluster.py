@@ -24,10 +24,12 @@ from beta_darts_jax.api.cluster import run_shard, submit
 from beta_darts_jax.api.locking import writing
 from beta_darts_jax.cli.main import main
 from beta_darts_jax.data.search_sets import SearchSet
-from beta_darts_jax.records.folders import Identity, SearchFolder
+from beta_darts_jax.records.folders import SearchFolder
+from beta_darts_jax.records.identity import Identity
 from beta_darts_jax.reports.shards import RunsFailed
 from beta_darts_jax.runs.driver import Driver
 from beta_darts_jax.runs.plan import Plan
+from tests.reports.conftest import GROUP, START
 
 GRID = {"methods": ("beta-darts", "beta-darts++"), "vary": ("lambda_max=5,50",), "control": False}
 GRID_OPTIONS = shlex.split("--methods beta-darts beta-darts++ --vary lambda_max=5,50 --no-control")
@@ -52,7 +54,10 @@ def pretend(monkeypatch):
             raise MemoryError("out of memory")
         for plan in plans:
             for seed in plan.config.seeds:
-                plan.folder.run(seed).begin(plan.identity, {"kind": plan.folder.kind}, {})
+                about = {"kind": plan.folder.kind, "label": "", "seed": seed}
+                plan.folder.run(seed).begin(
+                    plan.identity, about | {"choices": [vars(GROUP)]}, START
+                )
                 (plan.folder.run(seed).path / "result.json").touch()
 
     monkeypatch.setattr(sweeps, "_run", run)
