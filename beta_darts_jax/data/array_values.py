@@ -7,6 +7,7 @@ import numpy as np
 
 from beta_darts_jax.data.decoding import MAX_PIXELS
 from beta_darts_jax.errors import UserError
+from beta_darts_jax.formats.damage import explained
 from beta_darts_jax.progress import note
 
 _CHANNELS = 1, 3, 4
@@ -69,9 +70,10 @@ def as_texts(name: str, values: np.ndarray, count: int, one_hot: bool = False) -
         values = values.argmax(1)
     flat: Any = values.ravel()
     if flat.dtype.kind == "f":
-        if not (is_whole := np.isfinite(flat) & (flat == np.rint(flat))).all():
+        if not (is_whole := (abs(flat) <= 2**53) & (flat == np.rint(flat))).all():
             raise UserError(f"{name} holds {flat[~is_whole][0]}; give whole numbers or text.")
         flat = flat.astype(np.int64)
     if flat.dtype.kind == "S":
         flat = np.char.decode(flat, "utf-8", "backslashreplace")
-    return list(map(str, flat.tolist()))
+    with explained(f"{name} is not valid text", "save it again"):
+        return list(map(str, flat.tolist()))

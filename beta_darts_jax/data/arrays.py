@@ -13,7 +13,6 @@ import numpy as np
 
 from beta_darts_jax.data.array_values import as_pixels, as_texts, check_shape
 from beta_darts_jax.data.cache import private_folder
-from beta_darts_jax.data.decoding import Example
 from beta_darts_jax.data.image_set import MAX_BYTES, ImageSet
 from beta_darts_jax.data.listing import (
     TRAIN,
@@ -165,10 +164,17 @@ def _list_arrays(name: str, arrays: Mapping[str, np.ndarray], keys: Keys, stamp:
     counts = list(map(len, parts))
     starts = [0, *itertools.accumulate(counts)]
 
-    def read(index: int) -> Example:
+    def locate(index: int) -> tuple[int, int]:
         part = bisect.bisect_right(starts, index) - 1
-        place = index - starts[part]
-        return Example(f"{image_keys[part]}[{place}] in {name}", parts[part][place], 0)
+        return part, index - starts[part]
+
+    def image_name(index: int) -> str:
+        part, place = locate(index)
+        return f"{image_keys[part]}[{place}] in {name}"
+
+    def pixels(index: int) -> np.ndarray:
+        part, place = locate(index)
+        return parts[part][place]
 
     def column(role: str) -> list[str]:
         return [
@@ -183,7 +189,7 @@ def _list_arrays(name: str, arrays: Mapping[str, np.ndarray], keys: Keys, stamp:
         class_names = as_texts(f"{key} in {name}", arrays[key].ravel(), arrays[key].size)
         labels = _named(name, labels, class_names)
     splits = list(map(named_split, column("splits"))) or np.repeat(list(keys), counts)
-    stock = Stock(starts[-1], read, stamp, sum(part.nbytes for part in parts))
+    stock = Stock(starts[-1], image_name, pixels, stamp, sum(part.nbytes for part in parts))
     return Listing.of(name, stock, labels, splits, column("groups"), class_names)
 
 

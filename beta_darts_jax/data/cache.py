@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -26,7 +25,7 @@ def cached(source: str, stamp: str, name: str, compute: Callable[[], np.ndarray]
     """The array `name` of a source. Storing it removes those of the source's other stamps."""
     owner, state = _short(source), _short(f"{stamp} {_VERSION} {PIL.__version__}")
     path = home() / "images" / f"{owner}-{state}-{name}.npy"
-    with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile):
+    with contextlib.suppress(Exception):  # Missing or damaged.
         return np.asarray(np.load(path, "r"))
     array = compute()
     try:

@@ -129,10 +129,10 @@ def from_own(own: OwnData, indices: np.ndarray, shape: tuple[int, ...]) -> Catal
         channels=shape[2],
         count=len(indices),
         example=lambda index: listing.example(int(indices[index])),
-        listing=hashlib.sha256(contents + repr(own.survey.tones).encode()).hexdigest(),
+        listing=hashlib.sha256(contents + repr(own.tones).encode()).hexdigest(),
         known_preprocessing=known and dataclasses.replace(known, padding=0),
         labels=labels,
-        tones=own.survey.tones,
+        tones=own.tones,
     )
 
 

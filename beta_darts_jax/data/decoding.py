@@ -4,7 +4,6 @@ import contextlib
 import io
 import math
 import re
-import struct
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -14,10 +13,12 @@ from PIL import ExifTags, Image
 
 from beta_darts_jax.data.crops import Box
 from beta_darts_jax.errors import UserError
+from beta_darts_jax.formats.damage import explained
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 MAX_PIXELS = 80_000_000
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, LookupError, TypeError, struct.error)
+_MOST_CLIPPED = 0.05
+"""An image with a larger share of levels above the training images' is on another scale."""
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -111,18 +112,15 @@ def to_picture(pixels: np.ndarray) -> Image.Image:
 
 @contextlib.contextmanager
 def _explained(name: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise UserError(
-            f"{name} has more than {MAX_PIXELS:,} pixels; shrink or remove it."
-        ) from error
-    except Image.UnidentifiedImageError as error:
-        raise UserError(f"{name} is none of {', '.join(FORMATS)}; convert or remove it.") from error
-    except _DAMAGE as error:
-        raise UserError(f"Cannot decode {name} ({error}); replace or remove it.") from error
+    with explained(f"Cannot decode {name}", "replace or remove it"):
+        try:
+            yield
+        except Image.DecompressionBombError as error:
+            cause = f"has more than {MAX_PIXELS:,} pixels; shrink"
+            raise UserError(f"{name} {cause} or remove it.") from error
+        except Image.UnidentifiedImageError as error:
+            cause = f"is none of {', '.join(FORMATS)}; convert"
+            raise UserError(f"{name} {cause} or remove it.") from error
 
 
 def _is_plain(content: bytes | np.ndarray) -> bool:
@@ -214,7 +212,7 @@ def _opaque_levels(levels: np.ndarray, background: int | None) -> np.ndarray:
 
 
 def _orientation(picture: Image.Image) -> int:
-    with contextlib.suppress(*_DAMAGE):  # Broken metadata does not spoil the pixels.
+    with contextlib.suppress(Exception):  # Broken metadata does not spoil the pixels.
         if (orientation := picture.getexif().get(ExifTags.Base.Orientation)) in _UPRIGHT:
             return orientation
     return 1
@@ -230,9 +228,9 @@ def _with_8_bits(raster: Raster, bit_depth: int, name: str) -> Image.Image:
     used = int(raster.max()).bit_length()
     if (bit_depth, used) == (8, 16):  # Only an image that fills its range has a known scale.
         bit_depth = used
-    if used > bit_depth:
+    if used > bit_depth and np.mean(raster >= 2**bit_depth) > _MOST_CLIPPED:
         raise UserError(
-            f"{name} reaches {raster.max():,}, and the model's images had {bit_depth} bits; "
+            f"{name} reaches {raster.max():,}, and the training images have {bit_depth} bits; "
             f"rescale it to end at {2**bit_depth - 1:,}."
         )
-    return to_picture((raster >> (bit_depth - 8)).astype(np.uint8))
+    return to_picture((raster >> (bit_depth - 8)).clip(max=255).astype(np.uint8))

@@ -55,7 +55,7 @@ def describe_decoding(
         "Drop any transparency."
         if background is None
         else f"Lay an image with transparent parts on grey of level {background}.",
-        f"Divide the levels of a 16-bit image by {2 ** (bit_depth - 8)}, rounding down."
+        f"Divide the levels of a 16-bit image by {2 ** (bit_depth - 8)}, round down, clip at 255."
         if bit_depth > 8
         else "Scale a deeper image to 8 bits.",
         "Convert to 8-bit grey (0.299 R + 0.587 G + 0.114 B)."

@@ -31,8 +31,9 @@ class Stock:
     """Images in the order in which they are stored."""
 
     count: int
-    read: Callable[[int], Example]
-    """Any number of threads may call it. Its label means nothing."""
+    name: Callable[[int], str]
+    content: Callable[[int], bytes | np.ndarray]
+    """Any number of threads may call it."""
     stamp: str
     """Changes whenever an image or the order may have."""
     stored_bytes: int
@@ -40,7 +41,11 @@ class Stock:
     @classmethod
     def of_files(cls, paths: Sequence[str]) -> Stock:
         stamp, stored_bytes = stamp_files(paths)
-        return cls(len(paths), lambda index: read_file(paths[index]), stamp, stored_bytes)
+        name = paths.__getitem__
+        return cls(len(paths), name, lambda i: read_file(paths[i]).content, stamp, stored_bytes)
+
+    def read(self, index: int, label: int = 0) -> Example:
+        return Example(self.name(index), self.content(index), label)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -68,11 +73,11 @@ class Listing:
         class_names, numbers = _numbered(labels, class_order)
         given = np.zeros(stock.count, np.int8) if splits is None else np.asarray(splits, np.int8)
         _check_classes(name, class_names, numbers, given)
-        grouped = _numbered_groups(name, groups, given) if groups and any(groups) else None
+        grouped = _numbered_groups(name, groups, given) if groups else None
         return cls(name, stock, class_names, numbers, given, grouped)
 
     def example(self, index: int) -> Example:
-        return self.stock.read(index)._replace(label=int(self.labels[index]))
+        return self.stock.read(index, int(self.labels[index]))
 
 
 def split_of(text: str) -> int | None:

@@ -18,7 +18,8 @@ _COLUMNS = {
     "split": ("split", "subset", "set", "partition"),
 }
 """The titles of each column. Of several for a path or a label, the first counts."""
-_NO_VALUE = ("", "na", "n/a", "nan", "#n/a")
+_NO_VALUE = ("", "na", "n/a", "nan", "null", "#n/a")
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
 
 
@@ -26,13 +27,13 @@ def list_manifest(manifest: Path) -> Listing:
     """Paths are absolute, or start from the manifest's folder."""
     numbers, folder = itertools.count(1), str(manifest.parent)
 
-    def parse(row: dict[str, str]) -> tuple[int, tuple[str, str, str, int]]:
+    def parse(row: dict[str, str]) -> tuple[int, tuple[str, str, str | None, int]]:
         check_count("It", number := next(numbers))
         path, label, group, split = (_field(row, titles) for titles in _COLUMNS.values())
         if not path or not label:
             raise UserError(f"It has no {'label' if path else 'path'}; fill it in or remove it.")
         path = os.path.join(folder, path.replace("\\", "/"))  # noqa: PTH118  Far faster.
-        return number, (path, label, group or "", TRAIN if split is None else named_split(split))
+        return number, (path, label, group, TRAIN if split is None else named_split(split))
 
     paths_and_labels = _COLUMNS["path"], _COLUMNS["label"]
     optional = *_COLUMNS["group"], *_COLUMNS["split"]
@@ -52,7 +53,8 @@ def list_manifest(manifest: Path) -> Listing:
             raise UserError(
                 f"{manifest} labels {path} both {first!r} and {label!r}; give each image one label."
             )
-    return Listing.of(str(manifest), Stock.of_files(paths), labels, splits, groups)
+    named_groups = None if None in groups else groups
+    return Listing.of(str(manifest), Stock.of_files(paths), labels, splits, named_groups)
 
 
 def _check_titles(manifest: Path, titles: list[str], header: list[str]) -> None:
@@ -80,6 +82,8 @@ def _field(row: dict[str, str], titles: tuple[str, ...]) -> str | None:
         text = row[title].strip()
         if "\N{REPLACEMENT CHARACTER}" in text:
             raise UserError(f"{text!r:.60} is not UTF-8; save the file as CSV UTF-8.")
+        if _SPREADSHEET_ERROR.fullmatch(text):
+            raise UserError(f"{title} is {text}, a spreadsheet's error; mend its formula.")
         whole = _WHOLE_NUMBER.fullmatch(text)
         return "" if text.lower() in _NO_VALUE else whole[1] if whole else text
     return None

@@ -13,6 +13,7 @@ from beta_darts_jax.config.shared import IMAGENET, SAMPLE
 from beta_darts_jax.config.spaces import Space
 from beta_darts_jax.data import image_set
 from beta_darts_jax.data.arrays import as_source, list_npz
+from beta_darts_jax.data.decoding import Tones, decode
 from beta_darts_jax.data.dividing import set_aside, units_of
 from beta_darts_jax.data.folder_listing import list_folder
 from beta_darts_jax.data.image_set import ImageSet, Preprocessing, measure
@@ -21,6 +22,7 @@ from beta_darts_jax.data.manifests import list_manifest
 from beta_darts_jax.data.official import OFFICIAL, OfficialSet
 from beta_darts_jax.data.readers import READERS
 from beta_darts_jax.data.surveys import Survey
+from beta_darts_jax.data.visiting import visit_all
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.progress import note
 
@@ -61,6 +63,7 @@ class OwnData:
         share = DEFAULT_TEST_SHARE if test_share is None else test_share
         if share and not like and TEST not in splits:
             splits[own.divide(own.indices(TRAIN), share, "the test set")[1]] = TEST
+        own._check_held_out()
         return own
 
     @property
@@ -74,7 +77,7 @@ class OwnData:
             commonest = np.flatnonzero(contents == np.bincount(contents[shared]).argmax())[0]
             note(
                 f"{len(np.unique(groups[shared])):,} groups of {self.name} share identical images, "
-                f"such as {self.listing.example(int(commonest)).name}, and so stay on one side. If "
+                f"such as {self.listing.stock.name(int(commonest))}, and so stay on one side. If "
                 "those are blank, remove them."
             )
         return units_of(contents, groups)
@@ -84,6 +87,22 @@ class OwnData:
         """A hash of which images are held out, whatever their size, names and order."""
         digests = (np.sort(self.survey.facts["digest"][self.splits == s]) for s in (VALID, TEST))
         return hashlib.sha256(b"/".join(each.tobytes() for each in digests)).hexdigest()
+
+    @functools.cached_property
+    def tones(self) -> Tones:
+        """Like all that the network is fitted to, they follow from the training images alone."""
+        return self.survey.tones_of(self.indices(TRAIN))
+
+    @functools.cached_property
+    def left_out(self) -> np.ndarray:
+        """For each image, whether a later split, whose scores it would flatter, has it too.
+
+        A part of an official set stays as it is.
+        """
+        kinds = self.survey.contents * len(self.listing.class_names) + self.listing.labels
+        later = {TRAIN: kinds[self.splits > TRAIN], VALID: kinds[self.splits > VALID]}
+        marks = [(self.splits == split) & np.isin(kinds, seen) for split, seen in later.items()]
+        return np.any(marks, axis=0) & (self.like is None)
 
     @property
     def leaked(self) -> np.ndarray:
@@ -97,7 +116,7 @@ class OwnData:
 
     def indices(self, split: int) -> np.ndarray:
         """In an order that follows from the pixels, or for a part of an official set its own."""
-        found = np.flatnonzero(self.splits == split)
+        found = np.flatnonzero((self.splits == split) & ~self.left_out)
         if self.like:
             return found
         return found[np.lexsort((self.listing.labels[found], self.survey.contents[found]))]
@@ -125,10 +144,10 @@ class OwnData:
 
     def shape(self, side: int | None, space: Space) -> tuple[int, int, int]:
         """Of one image as the network sees it."""
-        facts = self.survey.facts[self.splits == TRAIN]
+        facts = self.survey.facts[self.indices(TRAIN)]
         typical = round(math.sqrt(np.median(facts["height"] * facts["width"])))
         side = side or space.side_for(self.like.side if self.like else typical)
-        return side, side, 3 if self.like else self.survey.channels
+        return side, side, 3 if self.like else int(facts["channels"].max())
 
     def fits_memory(self, shape: tuple[int, ...]) -> bool:
         return len(self.splits) * math.prod(shape) <= image_set.MAX_BYTES
@@ -136,14 +155,14 @@ class OwnData:
     def known_preprocessing(self, side: int) -> Preprocessing | None:
         if not self.like:
             return None
-        tones = self.survey.tones._asdict()
+        tones = self.tones._asdict()
         return dataclasses.replace(self.like.preprocessing, padding=side // 8, **tones)
 
     def load(self, shape: tuple[int, ...], *parts: np.ndarray) -> list[ImageSet]:
         """The images of each part, all with the normalisation of the first."""
-        pixels, listing = self.survey.pixels(shape), self.listing
+        pixels, listing = self.survey.pixels(shape, self.tones), self.listing
         images = [pixels[part] for part in parts]
-        steps = self.known_preprocessing(shape[0]) or measure(images[0], self.survey.tones)
+        steps = self.known_preprocessing(shape[0]) or measure(images[0], self.tones)
         fraction = (
             int(np.sum(self.splits == TRAIN)) / self.like.counts["train"] if self.like else 1.0
         )
@@ -155,7 +174,8 @@ class OwnData:
 
     def note_duplicates(self) -> None:
         troubles = {
-            "in another split, which distorts its scores": self.leaked,
+            "in a held-out split, and are left out": self.left_out,
+            "in another split, which distorts its scores": self.leaked & bool(self.like),
             "with another label": self.contested,
         }
         for trouble, marked in troubles.items():
@@ -164,6 +184,20 @@ class OwnData:
                     f"{marked.sum():,} images of {self.name} have an identical copy {trouble}; "
                     "`beta-darts data` names them."
                 )
+
+    def _check_held_out(self) -> None:
+        labels = self.listing.labels
+        for label in np.setdiff1d(labels[self.left_out], labels[self.indices(TRAIN)]):
+            raise UserError(
+                f"Every training image of the class {self.listing.class_names[label]!r} in "
+                f"{self.name} is also held out; keep the splits apart, or give none."
+            )
+        bright = np.flatnonzero(self.survey.facts["high"] >= 2**self.tones.bit_depth).tolist()
+
+        def check_scale(place: int) -> None:
+            decode(self.listing.example(bright[place]), (1, 1, 1), None, self.tones)
+
+        visit_all(check_scale, len(bright), f"Checking {self.name}", threaded=True)
 
 
 def _list(source: str, data_dir: Path | None) -> Listing:

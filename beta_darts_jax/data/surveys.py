@@ -33,26 +33,27 @@ class Survey:
         # Small images are kept for `pixels`, which spares decoding them twice.
         self._kept: dict[int, np.ndarray] = {}
         self.facts = self._cached("facts", self._decode_all)
-        self.channels = int(self.facts["channels"].max())
-        self.tones = Tones(self._bit_depth(), BACKGROUND)
         self.contents = np.unique(self.facts["digest"], return_inverse=True)[1]
         """A number for each image, which identical ones share, in an order as good as random."""
 
-    def pixels(self, shape: tuple[int, ...]) -> np.ndarray:
+    def pixels(self, shape: tuple[int, ...], tones: Tones) -> np.ndarray:
         """Of all images, in the order of the stock."""
 
         def resize_all() -> np.ndarray:
-            images = allocate(self._name, (self._stock.count, *shape))
+            images, name = allocate(self._name, (self._stock.count, *shape)), self._stock.name
 
             def resize(index: int) -> None:
                 kept = self._kept.pop(index, None)
-                example = self._stock.read(index) if kept is None else Example("", kept, 0)
-                images[index] = decode(example, shape, None, self.tones)
+                example = self._stock.read(index) if kept is None else Example(name(index), kept, 0)
+                images[index] = decode(example, shape, None, tones)
 
             visit_all(resize, len(images), f"Resizing {self._name}", self._threaded)
             return images
 
-        return self._cached("x".join(map(str, shape)), resize_all)
+        return self._cached("x".join(map(str, (*shape, tones.bit_depth))), resize_all)
+
+    def tones_of(self, indices: np.ndarray) -> Tones:
+        return Tones(self._bit_depth(indices), BACKGROUND)
 
     def forget_pixels(self) -> None:
         self._kept.clear()
@@ -70,17 +71,17 @@ class Survey:
         visit_all(inspect, len(facts), f"Reading {self._name}", self._threaded)
         return facts
 
-    def _bit_depth(self) -> int:
-        deep = np.flatnonzero(np.char.startswith(self.facts["mode"], b"16-bit"))
+    def _bit_depth(self, indices: np.ndarray) -> int:
+        deep = indices[np.char.startswith(self.facts["mode"][indices], b"16-bit")]
         if not len(deep):
             return 8
         low, high = self.facts["low"][deep], self.facts["high"][deep]
         depth = max(8, int(high.max()).bit_length())
         if depth > 8 and (levels := int(np.median(high - low)) >> (depth - 8)) < _FAINT_LEVELS:
-            brightest = self._stock.read(int(deep[high.argmax()]))
+            brightest = self._stock.name(int(deep[high.argmax()]))
             note(
                 f"A typical 16-bit image of {self._name} keeps only {levels + 1} of 256 levels, as "
-                f"{brightest.name} reaches {high.max():,}; rescale the images to the range that "
+                f"{brightest} reaches {high.max():,}; rescale the images to the range that "
                 "matters."
             )
         return depth

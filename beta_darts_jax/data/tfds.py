@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
-from google.protobuf.message import DecodeError
 from tensorflow_datasets.core import example_parser, read_only_builder
 
 from beta_darts_jax.data.decoding import Example, decode
@@ -27,6 +26,7 @@ from beta_darts_jax.data.listing import TRAIN, Listing, Stock, check_count, file
 from beta_darts_jax.data.official import OFFICIAL
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.formats import tfrecord
+from beta_darts_jax.formats.damage import explained
 from beta_darts_jax.progress import note, progress_bar
 
 _DEFAULT_SIDE = 32
@@ -68,10 +68,13 @@ class PreparedSplit:
     def __len__(self) -> int:
         return len(self._shards)
 
+    def name(self, index: int) -> str:
+        return self._shards.name(index)
+
     def read(self, index: int) -> tuple[Example, list[Any]]:
         """An example, and its `id` in a list that is empty if the set has none."""
         encoded, label, *identifier = self._fields(index)
-        name = self._shards.name(index)
+        name = self.name(index)
         if not 0 <= label < self.classes:
             raise UserError(f"{name} has the label {label}, which is no class; label every image.")
         return Example(name, encoded, label), identifier
@@ -101,15 +104,9 @@ class PreparedSplit:
         return OFFICIAL[self._builder.name].preprocessing if self.is_official else None
 
     def _fields(self, index: int) -> list[Any]:
-        try:
+        with explained(f"Cannot read {self.name(index)}", "prepare the set again"):
             example = self._parser.parse_example(self._shards[index])
             return [np.asarray(example[key], object).item() for key in self._keys]
-        except UserError:
-            raise
-        except (OSError, ValueError, RuntimeError, LookupError, DecodeError) as error:
-            raise UserError(
-                f"Cannot read {self._shards.name(index)} ({error!r:.120}); prepare the set again."
-            ) from error
 
 
 class _Shards:
@@ -197,6 +194,9 @@ def list_tfds(name: str, folder: Path | None) -> Listing:
     def read(index: int) -> Example:
         return parts[splits[index]].read(int(places[index]))[0]
 
+    def image_name(index: int) -> str:
+        return parts[splits[index]].name(int(places[index]))
+
     names = parts[TRAIN].class_names
     if len(set(names)) < len(names):
         names = tuple(f"{number} {each}" for number, each in enumerate(names))
@@ -204,7 +204,8 @@ def list_tfds(name: str, folder: Path | None) -> Listing:
     labels = [names[read(index).label] for index in indices]
     files = {str(path.absolute()): path.stat() for part in parts.values() for path in part.paths}
     stamp = "".join(itertools.starmap(file_stamp, files.items()))
-    stock = Stock(count, read, stamp, sum(facts.st_size for facts in files.values()))
+    stored_bytes = sum(facts.st_size for facts in files.values())
+    stock = Stock(count, image_name, lambda index: read(index).content, stamp, stored_bytes)
     return Listing.of(source, stock, labels, splits, None, names)
 
 

@@ -38,6 +38,8 @@ class TrainingSets:
     """A number for each scored image, if the data names groups such as patients."""
     split_fingerprint: str | None = None
     """Of own data, a hash of which images are held out."""
+    scored_names: list[str] | None = None
+    """Of own data, whose images have all been decoded once and are scored in their own order."""
 
     @classmethod
     def of(cls, config: TrainConfig, space: Space) -> TrainingSets:
@@ -45,7 +47,8 @@ class TrainingSets:
         source, cropping = str(config.data), (config.image_size, bool(config.resized_crop))
         if is_own(source):
             own = OwnData.open(source, config.data_dir, config.data_like, config.test_share)
-            parts = _own_parts(own, config.holdout, config.score_on)
+            trained, scored = _own_parts(own, config.holdout, config.score_on)
+            parts = trained, np.sort(scored)
             return cls._of_own(own, parts, own.shape(cropping[0], space), cropping[1])
         refuse_own_settings(source, config.data_like, config.test_share)
         if config.score_on == "valid" and not config.holdout:
@@ -73,7 +76,10 @@ class TrainingSets:
         else:
             require_grain()
             train, scored = (from_own(own, part, shape) for part in parts)
-        return cls(train, scored, shape, resized_crop, sets, False, groups, own.split_fingerprint)
+        names = list(map(own.listing.stock.name, parts[1].tolist()))
+        return cls(
+            train, scored, shape, resized_crop, sets, False, groups, own.split_fingerprint, names
+        )
 
     @classmethod
     def _of_official(
@@ -131,9 +137,9 @@ def _own_parts(own: OwnData, holdout: float, score_on: str) -> Parts:
         return own.divide(own.indices(TRAIN), holdout, "the holdout")
     if score_on == "test":
         return own.indices(TRAIN), own.test_indices()
-    if VALID not in own.splits:
+    if not len(valid := own.indices(VALID)):
         raise _no_validation_split(own.name)
-    return own.indices(TRAIN), own.indices(VALID)
+    return own.indices(TRAIN), valid
 
 
 def _no_validation_split(name: str) -> UserError:

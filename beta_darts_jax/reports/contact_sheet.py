@@ -30,7 +30,7 @@ def write_contact_sheet(path: Path, data: OwnData, shape: tuple[int, ...]) -> No
         ImageDraw.Draw(strip).text((0, _CAPTION - 6), text, "black", font, "ls")
         sheet.paste(strip, (left, top))
         for place, index in enumerate(train[data.listing.labels[train] == label][:per_class]):
-            pixels = decode(data.listing.example(index), shape, None, data.survey.tones)
+            pixels = decode(data.listing.example(index), shape, None, data.tones)
             filtering = Image.Resampling.NEAREST if shape[0] < _TILE else Image.Resampling.LANCZOS
             tile = to_picture(pixels).resize((_TILE, _TILE), filtering)
             sheet.paste(tile, (left + place * (_TILE + _GAP), top + _CAPTION))

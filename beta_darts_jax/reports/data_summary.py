@@ -52,6 +52,8 @@ class DataSummary:
     preprocessing: Preprocessing
     duplicates_across_splits: Copies
     conflicting_labels: Copies
+    left_out: int
+    """The images, counted in `splits`, that are not used since a later split has them too."""
     split_fingerprint: str
     sheet: str | None = None
 
@@ -75,6 +77,7 @@ class DataSummary:
             preprocessing=preprocessing or from_own(data, train, shape).preprocessing,
             duplicates_across_splits=_copies(data, data.leaked),
             conflicting_labels=_copies(data, data.contested),
+            left_out=int(data.left_out.sum()),
             split_fingerprint=data.split_fingerprint,
         )
 
@@ -121,6 +124,8 @@ class DataSummary:
             yield f"{title}: {f'{copies.images:,}' if copies.images else 'none'}."
             for example in copies.examples[:_SHOWN_COPIES]:
                 yield "  " + _printable(" = ".join(example))
+        if self.left_out:
+            yield f"Left out, as a held-out split has the same image and label: {self.left_out:,}."
         if self.sheet:
             yield f"Contact sheet: {self.sheet}"
 
@@ -147,7 +152,7 @@ def _copies(data: OwnData, marked: np.ndarray) -> Copies:
             )
             sets.setdefault(contents[index], {}).setdefault(kind, index)
     examples = [
-        [f"{listing.example(index).name} ({kind})" for kind, index in each.items()]
+        [f"{listing.stock.name(index)} ({kind})" for kind, index in each.items()]
         for each in sets.values()
     ]
     return Copies(int(marked.sum()), examples)

@@ -63,6 +63,8 @@ def training_run(plan: TrainingPlan, seed: int) -> Run:
         folder.begin(plan.identity, description, environment.describe(plan.config))
         if (groups := plan.sets.scored_groups) is not None:
             folder.write_groups(groups)
+        if names := plan.sets.scored_names:
+            folder.write_scored_names(names)
 
     name = f"{plan.folder.path.name}, seed {seed}"
     return Run(name, seed, Numbers.of(plan.config, seed), folder, begin, stream=stream)
@@ -70,7 +72,7 @@ def training_run(plan: TrainingPlan, seed: int) -> Run:
 
 def _check_scored_images(plan: TrainingPlan) -> None:
     """Decodes them, so that a damaged one is named now and not after the last epoch."""
-    if not plan.sets.in_memory:
+    if not (plan.sets.in_memory or plan.sets.scored_names):
         total = len(plan.sets.scored)
         with progress_bar("Checking images", total=total, unit="image", delay=2) as bar:
             for _, labels in plan.sets.stream(seed=0, batch_size=64, epochs=0):

@@ -83,7 +83,7 @@ def test_16_bit_colour_keeps_its_lower_bytes(channels):
     np.testing.assert_array_equal(decode_native(deep_png(levels), 128).levels, levels[..., :3])
     found = decode(deep_png(levels), (5, 7, 3), None, Tones(12, 128))
     np.testing.assert_array_equal(found, levels[..., :3] // 16)
-    with pytest.raises(UserError, match="had 10 bits"):
+    with pytest.raises(UserError, match="have 10 bits"):
         decode(deep_png(levels), (5, 7, 3), None, Tones(10, 128))
 
 

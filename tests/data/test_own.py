@@ -154,6 +154,7 @@ def test_a_manifest_from_excel_equals_a_clean_one(folder):
         ("a,b\n1,2", "no header"),
         ("path,label", "holds no image"),
         ("path,label\ncafé/0.png,", "line 2: It has no label"),
+        ("path,label\ncafé/0.png,#REF!", "line 2: label is #REF!"),
         ("path,label,split\ncafé/0.png,a,later", "line 2: The split is 'later'"),
         ("path,label\ncafé/0.png,a\ncafé/0.png,b", "both 'a' and 'b'"),
         ("path,label\ncafé/0.png,a\nx.png,b\ncafé,b", r"2 of 3 images.*\n.*x.png.*not a file"),
@@ -345,7 +346,41 @@ def test_the_summary_counts_and_names_copies_and_guards_files(tmp_path, capsys):
     assert main([*command, "--overwrite"]) == 0
     assert "copy.png (test, 猫) = " in capsys.readouterr().out
     sets(root)
-    assert "identical copy in another split" in capsys.readouterr().err
+    assert "identical copy with another label" in capsys.readouterr().err
+
+
+def test_copies_of_held_out_images_are_neither_trained_on_nor_chosen_by(capsys):
+    parts = {"train": np.r_[0:20, 28:36], "val": np.r_[18:24, 36:38], "test": np.r_[22:30, 37:40]}
+    keyed = {f"x_{name}": IMAGES[part] for name, part in parts.items()}
+    source = as_source(keyed | {f"y_{name}": LABELS[part] for name, part in parts.items()})
+    train, test = members(source)
+    assert train == {*range(18), *range(30, 36)} and test == set(parts["test"])
+    assert members(source, score_on="valid") == [train, {18, 19, 20, 21, 36}]
+    assert set(SearchSet.open(source).in_memory.images[:, 0, 0, 0]) == train
+    assert "7 images" in capsys.readouterr().err and summarize_data(source).left_out == 7
+    with pytest.raises(UserError, match="is also held out"):
+        sets(as_source(((IMAGES, LABELS), (IMAGES, LABELS))))
+
+
+def test_held_out_images_decide_neither_depth_nor_colour():
+    def with_test(images):
+        return as_source(((grey[::2], LABELS[::2]), (images, LABELS[1::2])))
+
+    grey, tested = IMAGES[..., :1].astype(np.uint16) * 16, IMAGES[1::2].astype(np.uint16) * 16
+    tested[0, 4, 4] = 65_535
+    plain, mixed = sets(with_test(grey[1::2])), sets(with_test(tested))
+    assert mixed.shape == (8, 8, 1) and mixed.preprocessing.tones == plain.preprocessing.tones
+    assert mixed.train.fingerprint == plain.train.fingerprint
+    assert mixed.in_memory[1].images[0, 4, 4] == 255
+    with pytest.raises(UserError, match=r"x_test\[0\] .* have 12 bits"):
+        sets(with_test(grey[1::2] * 16), resized_crop=True)
+
+
+def test_scored_images_keep_their_order_and_are_named():
+    scored = sets(source := from_arrays(IMAGES, LABELS))
+    indices = scored.in_memory[1].images[:, 0, 0, 0].tolist()
+    assert indices == sorted(indices)
+    assert scored.scored_names == [f"images[{index}] in {source}" for index in indices]
 
 
 def test_a_name_that_no_font_has_leaves_the_number():
@@ -375,6 +410,8 @@ def test_columns_that_may_be_groups_and_groups_that_share_images_are_noted(tmp_p
     sets(manifest(tmp_path, *rows, header="path,label,group,is_valid"))
     notes = capsys.readouterr().err
     assert "no split column. If one of ['is_valid']" in notes and "2 groups of" in notes
+    sets(manifest(tmp_path, *zip(FILES, NAMES, [""] * 40, strict=True), header="path,label,group"))
+    assert "have no group" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("tops", [("catsTrain", "catsTest"), ("train", "bus")])
