@@ -9,7 +9,8 @@ from tests.docs.manual import PAGES, ROOT
 
 
 def test_each_call_in_the_reference_has_its_functions_parameters_in_order():
-    calls = dict(re.findall(r"`(\w+)\(([^`]*)\)`", PAGES["python"].prose)[::-1])
+    first_column = " ".join(re.findall(r"(?m)^\| ([^|]*)", PAGES["python"].prose))
+    calls = dict(re.findall(r"`(\w+)\(([^`]*)\)`", first_column))
     functions = [name for name in bd.__all__ if name in calls and name.islower()]
     assert len(functions) > 25
     for name in functions:
