@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from beta_darts_jax.data.decoding import Example, Tones, decode
-from beta_darts_jax.data.folders import ClassFolders
 from beta_darts_jax.data.image_set import (
     IMAGENET_PREPROCESSING,
     ImageSet,
@@ -18,6 +17,7 @@ from beta_darts_jax.data.image_set import (
     check_split,
     measure,
 )
+from beta_darts_jax.data.imagenet import ClassFolders
 from beta_darts_jax.data.own import OwnData
 from beta_darts_jax.data.sources import IMAGENET, load_images
 from beta_darts_jax.errors import UserError

@@ -12,8 +12,6 @@ from beta_darts_jax.data.decoding import Example, Tones, decode, to_picture
 from beta_darts_jax.errors import UserError
 
 Split = Literal["train", "test"]
-STORED_NAMES = {"train": ("train",), "test": ("test", "val", "validation")}
-"""What a data set may call each split, the preferred name first."""
 MAX_BYTES = 2**32
 
 

@@ -15,7 +15,6 @@ from tensorflow_datasets.core import example_parser, read_only_builder
 from beta_darts_jax.data.decoding import Example, decode
 from beta_darts_jax.data.image_set import (
     IMAGENET_PREPROCESSING,
-    STORED_NAMES,
     ImageSet,
     Preprocessing,
     Split,
@@ -29,6 +28,8 @@ from beta_darts_jax.formats import tfrecord
 from beta_darts_jax.formats.damage import explained
 from beta_darts_jax.progress import note, progress_bar
 
+_STORED_NAMES = {"train": ("train",), "test": ("test", "val", "validation")}
+"""What a data set may call each split, the preferred name first."""
 _DEFAULT_SIDE = 32
 _OPEN_SHARDS = 64
 """ImageNet has 1,024 shards, and a process may often open only that many files."""
@@ -55,7 +56,7 @@ class PreparedSplit:
         self._keys = [key for key in (image_key, label_key, "id") if key in specs]
         self._parser = example_parser.ExampleParserNp({key: specs[key] for key in self._keys})
 
-        wanted = (stored,) if stored else STORED_NAMES[split]
+        wanted = (stored,) if stored else _STORED_NAMES[split]
         for files in (info.splits[key] for key in wanted if key in info.splits):
             self._shards = _Shards(files, info.file_format)
             if stored or self.has_labels:
