@@ -12,12 +12,12 @@ import beta_darts_jax as bd
 from beta_darts_jax.cli import main as cli
 from beta_darts_jax.config import search, train
 from beta_darts_jax.config.checks import OneOf
+from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.data.listing import TEST, TRAIN
 from beta_darts_jax.data.own import OwnData
 from beta_darts_jax.data.search_sets import SearchSet
 from beta_darts_jax.data.splits import draw_used, proxy_split
 from beta_darts_jax.genotypes import nasbench101
-from beta_darts_jax.genotypes.spaces import GENOTYPES
 from beta_darts_jax.records.files import to_json
 from beta_darts_jax.records.identity import Identity
 from tests.genotypes.test_spaces import EXAMPLES
@@ -42,7 +42,7 @@ def random_genotype(rng, space):
     return nasbench101.Cell.of(parents, rng.choices(nasbench101.OPERATIONS, k=len(counts) - 1))
 
 
-@pytest.mark.parametrize("space", GENOTYPES)
+@pytest.mark.parametrize("space", SPACES)
 def test_a_genotype_survives_printing_and_retyping(space, effort):
     for genotype in successes(lambda rng: random_genotype(rng, space), 20 * effort):
         text = str(genotype)
