@@ -45,6 +45,7 @@ from .genotypes.counting import space_size as space_size
 from .genotypes.sizes import Scale as Scale
 from .genotypes.sizes import Size as Size
 from .genotypes.spaces import parse_genotype as parse_genotype
+from .layers.convolution import Conv as Conv
 from .layers.normalization import BatchNorm as BatchNorm
 from .records.results import RunResult as RunResult
 from .records.results import Status as Status

@@ -19,6 +19,11 @@ class Trainable(Architecture, Protocol):
         """Uniform over those of the space whose output depends on their input."""
 
 
+def has_baselines(kind: type[Architecture]) -> bool:
+    """Whether it is `Trainable`, which a user's genotype need not be."""
+    return all(hasattr(kind, name) for name in ("all_3x3", "resnet_like", "drawn"))
+
+
 def baselines_for(genotype: Architecture, random_cells: int) -> dict[str, Architecture]:
     """Different ones, by name. Asking for more random cells keeps the earlier ones."""
     like, rng = cast(Trainable, genotype), random.Random(_SEED)

@@ -9,6 +9,7 @@ from typing import Any
 from beta_darts_jax.benchmarks.benchmark import COLUMNS, Accuracies, Benchmark, Entry
 from beta_darts_jax.benchmarks.spaces import load_table
 from beta_darts_jax.config.spaces import SPACES
+from beta_darts_jax.genotypes.baselines import has_baselines
 from beta_darts_jax.genotypes.spaces import Architecture, genotype_class
 from beta_darts_jax.records.folders import SearchFolder
 from beta_darts_jax.records.results import RunResult, Status
@@ -65,10 +66,10 @@ class SearchResult:
         """After a search on own data, what its figures are about."""
         if not (self.own_data and self.runs):
             return None
-        sets = about(genotype_class(self.runs[0].space), self.table)
+        sets = about(kind := genotype_class(self.runs[0].space), self.table)
         figures = f"{self.table.name}'s figures" if self.table else "The sizes of networks"
         text = f"{figures} are about {sets}, and not about {self.own_data}."
-        if SPACES[self.runs[0].space].network:
+        if has_baselines(kind):
             command = f"beta-darts train {shlex.quote(str(self.folder))} --baselines --seeds 0 1 2"
             text += f"\n`{command}` tells whether the search helped there."
         return text

@@ -10,7 +10,7 @@ from beta_darts_jax.config.functions import name_of
 from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.config.train import RANDOM_CELLS, TrainConfig, check_trainable
 from beta_darts_jax.errors import UserError
-from beta_darts_jax.genotypes.baselines import baselines_for
+from beta_darts_jax.genotypes.baselines import baselines_for, has_baselines
 from beta_darts_jax.genotypes.spaces import Architecture, parse_genotype
 from beta_darts_jax.records.folders import RunFolder, SearchFolder
 from beta_darts_jax.records.results import RunResult, Status
@@ -41,10 +41,10 @@ class Architectures:
             return named
         count = RANDOM_CELLS if config.random_cells is None else config.random_cells
         like = next(iter(named.search_seeds))
-        if lacking := [n for n in ("all_3x3", "resnet_like", "drawn") if not hasattr(like, n)]:
+        if not has_baselines(type(like)):
             raise UserError(
-                f"The genotypes of {like.space} have no method {lacking[0]}; add it, or drop "
-                "--baselines."
+                f"The genotypes of {like.space} lack all_3x3, resnet_like or drawn; add those "
+                "methods, or drop --baselines."
             )
         return dataclasses.replace(named, baselines=baselines_for(like, count))
 

@@ -95,7 +95,7 @@ def _probe(role: str, reference: Any, attempt: Callable[..., Any], *arguments: A
         raise
     except Exception as error:
         raise UserError(
-            f"{subject} fails under jax.jit and jax.grad: {first_line(error)}."
+            f"{subject} fails under jax.jit or jax.grad: {first_line(error)}."
         ) from error
     if not np.isfinite(numbers).all():
         raise UserError(f"{subject} has a value or gradient that is not finite on a trial input.")

@@ -43,6 +43,7 @@ def test_all_three_are_searched_and_reported_from_the_command_line(mine, capsys)
     assert main(["report", "found"]) == 0
     page = Path("found/report/report.html").read_text("utf-8")
     assert all(each in page for each in (run["genotype"], "annealed", "stripes:60", "MAdds"))
+    assert "--baselines" not in page
 
 
 @pytest.mark.slow
@@ -55,7 +56,7 @@ def test_a_job_gets_them_and_a_cell_is_trained_and_loaded(mine):
     assert sum(each.size for each in weights) == trained.network.parameters
     assert trained.accuracy().mean > 90
 
-    with pytest.raises(bd.UserError, match="no method all_3x3"):
+    with pytest.raises(bd.UserError, match="lack all_3x3"):
         bd.train("found", baselines=True)
     mine("x.mean((1, 2))", "x.max((1, 2))")
     with pytest.raises(bd.UserError, match="has changed since"):
