@@ -10,8 +10,8 @@ import pytest
 
 import beta_darts_jax as bd
 from beta_darts_jax.cli import main as cli
-from beta_darts_jax.config import search, train
-from beta_darts_jax.config.checks import OneOf
+from beta_darts_jax.config.checks import OneOf, rules_of
+from beta_darts_jax.config.methods import METHODS, SLOTS
 from beta_darts_jax.config.spaces import SPACES
 from beta_darts_jax.data.listing import TEST, TRAIN
 from beta_darts_jax.data.own import OwnData
@@ -117,11 +117,14 @@ def resolved(config):
 
 def random_config(rng, command):
     if command == "search":
-        names = {name: rng.choice(search._RULES[name].options) for name in ("space", "method")}
-        config = bd.SearchConfig(**names | random_settings(rng, search._RULES))
+        names = {"space": rng.choice(list(SPACES)), "method": rng.choice(list(METHODS))}
+        slots = {name: OneOf(built_in) for name, built_in in SLOTS.items() if built_in}
+        config = bd.SearchConfig(**names | random_settings(rng, rules_of(bd.SearchConfig) | slots))
     else:
         space = rng.choice(["nasbench201", "darts", "mobilenet"])
-        config = bd.TrainConfig(architecture=space, **random_settings(rng, train._RULES))
+        config = bd.TrainConfig(
+            architecture=space, **random_settings(rng, rules_of(bd.TrainConfig))
+        )
     return config, resolved(config)
 
 
