@@ -126,6 +126,6 @@ class _Raw(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        content = self._stream.read(len(buffer))
+        content = self._stream.read(min(len(buffer), _PIECE_BYTES))
         buffer[: len(content)] = content
         return len(content)

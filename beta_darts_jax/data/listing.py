@@ -106,7 +106,7 @@ def stamp_files(paths: Sequence[str]) -> tuple[str, int]:
         try:
             facts = os.stat(path)  # noqa: PTH116  A `Path` costs more than the call.
         except OSError, ValueError:
-            faults.append(f"{path} cannot be found; restore it, or correct its name.")
+            faults.append(f"{path!r:.250} cannot be found; restore it, or correct its name.")
             continue
         if not stat.S_ISREG(facts.st_mode):
             faults.append(f"{path} is not a file; name an image.")

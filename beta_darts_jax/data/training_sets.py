@@ -114,7 +114,7 @@ class TrainingSets:
 
     def with_auto_augment(self) -> TrainingSets:
         """It runs on the host, so even images that fit in memory are streamed."""
-        require_grain("auto_augment, which you may set to False,")
+        require_grain("AutoAugment, which --no-auto-augment turns off,")
         return dataclasses.replace(self, in_memory=(), auto_augment=True)
 
     @property

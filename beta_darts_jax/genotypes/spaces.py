@@ -73,8 +73,8 @@ def parse_genotype(
     kind = _recognize(text, kinds)
     # A name or an index means the same in every folder.
     is_plain = kind and not {".", os.sep} & set(text)
-    path = Path(os.path.expanduser(text))  # noqa: PTH111  It takes any text.
-    if not is_plain and path.is_file():
+    expanded = text if "\0" in text else os.path.expanduser(text)  # noqa: PTH111  For any user.
+    if not is_plain and (path := Path(expanded)).is_file():
         try:
             return _parse(_read(path), kinds, operations or ())
         except UserError as error:

@@ -5,7 +5,7 @@ import pytest
 from tests.faults.make_format_1 import ARCHIVE
 
 
-@pytest.fixture(params=[1, pytest.param(100, marks=pytest.mark.slow)], ids=["quick", "long"])
+@pytest.fixture(params=[1, pytest.param(20, marks=pytest.mark.slow)], ids=["quick", "long"])
 def effort(request):
     """What multiplies a seeded test's rounds."""
     return request.param

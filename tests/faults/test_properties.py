@@ -142,11 +142,11 @@ def test_a_recorded_config_names_the_same_run(command, effort):
 
 @pytest.mark.parametrize("command", ["search", "train"])
 def test_the_command_line_gives_the_config_that_python_does(command, effort, monkeypatch):
-    def words(config, name, value):
+    def words(name, value):
         option = name.replace("_", "-")
         if name == "architecture":
             return [value]
-        if isinstance(value, bool) and getattr(type(config), name) is not None:
+        if isinstance(value, bool):
             return [f"--{'no-' * (not value)}{option}"]
         return [f"--{option}", str(value)]
 
@@ -154,7 +154,5 @@ def test_the_command_line_gives_the_config_that_python_does(command, effort, mon
     monkeypatch.setattr(cli.COMMANDS[command], "run", lambda self: parsed.append(self.config))
     for config, _ in successes(lambda rng: random_config(rng, command), 3 * effort):
         given = {k: v for k, v in vars(config).items() if v != getattr(type(config), k, None)}
-        assert (
-            cli.main([command, *(w for each in given.items() for w in words(config, *each))]) == 0
-        )
+        assert cli.main([command, *(w for each in given.items() for w in words(*each))]) == 0
         assert parsed.pop() == config
