@@ -48,11 +48,11 @@ def write_cifar10(folder, train, test):
 
 
 def write_breastmnist():
-    """Grey noise, of which the rarer class is darker."""
+    """Grey noise of the toy size, of which the rarer class is darker."""
     rng, arrays = np.random.default_rng(0), {}
     for split, count in {"train": 64, "val": 16, "test": 24}.items():
         labels = (np.arange(count) % 4 > 0).astype(np.uint8)[:, None]
-        images = rng.integers(0, 128, (count, 28, 28), np.uint8) + 100 * labels[..., None]
+        images = rng.integers(0, 128, (count, 8, 8), np.uint8) + 100 * labels[..., None]
         arrays |= {f"{split}_images": images, f"{split}_labels": labels}
     np.savez("breastmnist.npz", **arrays)
 
