@@ -36,7 +36,7 @@ def toy_search(config, tiny):
     sizes = tiny | {"data_fraction": fractions.get(config.data)}
     sizes |= {"layers": space.fewest_layers, "image_size": space.smallest_side}
     if any(search.curriculum for search in searches_of(config)):
-        sizes["epochs"] = len(space.operations)  # One for each stage.
+        sizes |= {"epochs": len(space.operations), "samples": 2}  # An epoch for each stage.
     return dataclasses.replace(config, **sizes)
 
 
