@@ -14,7 +14,7 @@ from beta_darts_jax.spaces import passes
 # Several tests ask for equal bits, and several start a second process on the same device.
 os.environ.setdefault("XLA_FLAGS", "--xla_gpu_deterministic_ops=true")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-# At toy sizes compiling is the cost, and this halves it, here and in the processes that tests start.
+# At toy sizes compiling is the cost. This halves it, also in the processes that tests start.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"
 jax.config.update("jax_disable_most_optimizations", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")

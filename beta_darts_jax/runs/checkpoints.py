@@ -1,7 +1,13 @@
-"""A run's latest state on disk, through Orbax."""
+"""A run's latest state on disk, through Orbax.
 
+Orbax takes a millisecond and two files for each array, and a state has up to thousands. So it gets
+one vector for each type, and the names and shapes of their parts as metadata.
+"""
+
+import collections
 import contextlib
 import logging
+import math
 import re
 import tempfile
 from collections.abc import Callable, Iterator
@@ -15,6 +21,9 @@ from orbax.checkpoint import v1 as ocp
 from beta_darts_jax.errors import UserError
 from beta_darts_jax.runs import hosts
 
+Layout = list[tuple[str, str, tuple[int, ...]]]
+"""Each array's name, type and shape."""
+
 
 def start_saving(folder: Path, step: int, state: Any) -> Callable[[], None]:
     """Saves a tree of NumPy arrays in the background; returns what waits for that.
@@ -27,7 +36,9 @@ def start_saving(folder: Path, step: int, state: Any) -> Callable[[], None]:
         # Orbax clears interrupted saves in a thread that only a save waits for, so ask only here.
         checkpointer = stack.enter_context(_checkpointer(folder, clean_up=True))
         hosts.on_writer(lambda: _check_room(folder, state))
-        saving, still_open = checkpointer.save_async(step, state), stack.pop_all()
+        vectors, layout = _packed(_by_name(state))
+        saving = checkpointer.save_async(step, vectors, custom_metadata={"arrays": layout})
+        still_open = stack.pop_all()
 
     def wait() -> None:
         with _failure_reported(folder), still_open:
@@ -38,18 +49,57 @@ def start_saving(folder: Path, step: int, state: Any) -> Callable[[], None]:
 
 def load(folder: Path, like: Any) -> Any | None:
     """The latest checkpoint as NumPy arrays, in the structure and shapes of `like`, if any."""
+    if (arrays := read(folder)) is None:
+        return None
+    wanted = _by_name(like)
+    if differences := set(_layout(arrays)) ^ set(_layout(wanted)):
+        raise _unreadable(folder, f"{min(differences)[0]} does not fit this run")
+    return jax.tree.structure(like).unflatten(map(arrays.get, wanted))
+
+
+def read(folder: Path) -> dict[str, np.ndarray] | None:
+    """The latest checkpoint's arrays by name, if there is one."""
     if not folder.exists():
         return None
     with _checkpointer(folder) as checkpointer:
         if checkpointer.latest is None:
             return None
         try:
-            return checkpointer.load(None, jax.tree.map(lambda x: np.empty(x.shape, x.dtype), like))
+            layout = checkpointer.checkpointables_metadata().custom_metadata["arrays"]
+            return _unpacked(checkpointer.load(), layout)
         except Exception as error:  # Orbax raises bare `Exception` for unreadable arrays.
-            raise UserError(
-                f"The checkpoint in {folder} cannot be read ({_cause(error)}); restore it, "
-                "or delete that folder to run this seed from the start."
-            ) from error
+            raise _unreadable(folder, _cause(error)) from error
+
+
+def _by_name(tree: Any) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
+
+
+def _layout(arrays: dict[str, Any]) -> Layout:
+    return [(name, array.dtype.name, array.shape) for name, array in arrays.items()]
+
+
+def _packed(arrays: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], Layout]:
+    parts = collections.defaultdict(list)
+    for array in arrays.values():
+        parts[array.dtype.name].append(array)
+    return {kind: np.concat(own, axis=None) for kind, own in parts.items()}, _layout(arrays)
+
+
+def _unpacked(vectors: dict[str, np.ndarray], layout: Layout) -> dict[str, np.ndarray]:
+    arrays = {}
+    for name, kind, shape in layout:
+        part, vectors[kind] = np.split(vectors[kind], [math.prod(shape)])
+        arrays[name] = part.reshape(shape)
+    return arrays
+
+
+def _unreadable(folder: Path, cause: str) -> UserError:
+    return UserError(
+        f"The checkpoint in {folder} cannot be read ({cause}); restore it, "
+        "or delete that folder to run this seed from the start."
+    )
 
 
 @contextlib.contextmanager

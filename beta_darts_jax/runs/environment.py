@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 import gc
 import platform
 from importlib import metadata
@@ -35,15 +36,20 @@ def describe(config: RunConfig) -> dict[str, object]:
     """One start of a run."""
     resolved: dict[str, object] = {"form": form_for(config), "precision": precision_for(config)}
     resolved["data_dir"] = config.data_dir and config.data_dir.absolute()
-    versions = {"python": platform.python_version(), "beta-darts-jax": __version__}
     return {
         "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "device": f"{jax.devices()[0].device_kind} ({platform.machine()})",
         "devices": len(devices_for(config)),
         "hosts": hosts.count(),
-        "versions": versions | {name: metadata.version(name) for name in _LIBRARIES},
+        "versions": _versions(),
         "config": vars(config) | resolved,
     }
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    own = {"python": platform.python_version(), "beta-darts-jax": __version__}
+    return own | {name: metadata.version(name) for name in _LIBRARIES}
 
 
 def free_bytes() -> int:

@@ -9,7 +9,8 @@ import time
 import chex
 import numpy as np
 import pytest
-from orbax.checkpoint import v1 as ocp
+
+from beta_darts_jax.runs import checkpoints
 
 pytestmark = pytest.mark.slow
 NETWORK = ["--channels=2", "--layers=1", "--image-size=8", "--batch-size=16"]
@@ -46,8 +47,7 @@ def outcome(folder):
 
 
 def last_state(folder):
-    with ocp.training.Checkpointer(folder / "seed-0" / "checkpoints") as checkpointer:
-        return checkpointer.load()
+    return checkpoints.read(folder / "seed-0" / "checkpoints")
 
 
 def watch(process, folder, seen, saves, seconds):

@@ -12,10 +12,10 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from orbax.checkpoint import v1 as ocp
 
 import beta_darts_jax as bd
 from beta_darts_jax.layers.backend import compiler_options
+from beta_darts_jax.runs import checkpoints
 from beta_darts_jax.runs.devices import mesh_for, whole_rows
 
 # Batches of 15, 15 and 10 divide evenly over neither two devices nor four.
@@ -58,8 +58,7 @@ def printed(process):
 
 
 def last_state(folder):
-    with ocp.training.Checkpointer(folder / "checkpoints") as checkpointer:
-        return checkpointer.load()
+    return checkpoints.read(folder / "checkpoints")
 
 
 def assert_same_states(folder, reference, seeds):

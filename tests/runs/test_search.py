@@ -12,12 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from orbax.checkpoint import v1 as ocp
 
 import beta_darts_jax as bd
 from beta_darts_jax.bilevel.method import Numbers
 from beta_darts_jax.records.folders import SearchFolder
-from beta_darts_jax.runs import driver, environment
+from beta_darts_jax.runs import checkpoints, driver, environment
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +50,7 @@ def assert_same_run(run, expected):
 
 
 def checkpoint(folder, seed):
-    with ocp.training.Checkpointer(folder / f"seed-{seed}" / "checkpoints") as checkpointer:
-        return checkpointer.load()
+    return checkpoints.read(folder / f"seed-{seed}" / "checkpoints")
 
 
 def test_a_folder_explains_itself(reference, tiny):
@@ -228,7 +226,7 @@ def test_damaged_or_newer_records_are_named(finished, tiny, name, content, messa
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # Orbax's threads.
 def test_a_damaged_checkpoint_is_named(finished, tiny):
     (finished / "seed-0" / "result.json").unlink()
-    for chunk in (finished / "seed-0").glob("checkpoints/*/state/*weights*/c/**/0"):
+    for chunk in (finished / "seed-0").glob("checkpoints/*/state/float32/c/0"):
         if chunk.is_file():
             chunk.write_bytes(chunk.read_bytes()[:20])
     with pytest.raises(bd.UserError, match="checkpoints cannot be read"):
