@@ -10,6 +10,7 @@ import logging
 import math
 import re
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -36,8 +37,9 @@ def start_saving(folder: Path, step: int, state: Any) -> Callable[[], None]:
         # Orbax clears interrupted saves in a thread that only a save waits for, so ask only here.
         checkpointer = stack.enter_context(_checkpointer(folder, clean_up=True))
         hosts.on_writer(lambda: _check_room(folder, state))
-        vectors, layout = _packed(_by_name(state))
-        saving = checkpointer.save_async(step, vectors, custom_metadata={"arrays": layout})
+        arrays = _by_name(state)
+        metadata: Any = {"arrays": _layout(arrays), "crc32": _checksum(arrays)}
+        saving = checkpointer.save_async(step, _packed(arrays), custom_metadata=metadata)
         still_open = stack.pop_all()
 
     def wait() -> None:
@@ -65,10 +67,13 @@ def read(folder: Path) -> dict[str, np.ndarray] | None:
         if checkpointer.latest is None:
             return None
         try:
-            layout = checkpointer.checkpointables_metadata().custom_metadata["arrays"]
-            return _unpacked(checkpointer.load(), layout)
+            metadata = checkpointer.checkpointables_metadata().custom_metadata
+            arrays, checksum = _unpacked(checkpointer.load(), metadata["arrays"]), metadata["crc32"]
         except Exception as error:  # Orbax raises bare `Exception` for unreadable arrays.
             raise _unreadable(folder, _cause(error)) from error
+    if _checksum(arrays) != checksum:
+        raise _unreadable(folder, "its checksum is wrong")
+    return arrays
 
 
 def _by_name(tree: Any) -> dict[str, Any]:
@@ -80,11 +85,16 @@ def _layout(arrays: dict[str, Any]) -> Layout:
     return [(name, array.dtype.name, array.shape) for name, array in arrays.items()]
 
 
-def _packed(arrays: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], Layout]:
+def _checksum(arrays: dict[str, np.ndarray]) -> int:
+    """Orbax's files have none."""
+    return zlib.crc32(b"".join(array.tobytes() for array in arrays.values()))
+
+
+def _packed(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     parts = collections.defaultdict(list)
     for array in arrays.values():
         parts[array.dtype.name].append(array)
-    return {kind: np.concat(own, axis=None) for kind, own in parts.items()}, _layout(arrays)
+    return {kind: np.concat(own, axis=None) for kind, own in parts.items()}
 
 
 def _unpacked(vectors: dict[str, np.ndarray], layout: Layout) -> dict[str, np.ndarray]:

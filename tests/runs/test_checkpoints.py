@@ -27,3 +27,14 @@ def test_a_state_of_another_layout_is_refused(tmp_path, changes):
     checkpoints.start_saving(tmp_path, 3, STATE)()
     with pytest.raises(UserError, match=f"weights/{min(changes)} does not fit"):
         checkpoints.load(tmp_path, STATE | {"weights": STATE["weights"] | changes})
+
+
+def test_a_flipped_bit_is_refused(tmp_path):
+    state = {"noise": np.random.default_rng(0).integers(256, size=1000, dtype=np.uint8)}
+    checkpoints.start_saving(tmp_path, 3, state)()
+    chunk = tmp_path / "3" / "state" / "uint8" / "c" / "0"
+    content = bytearray(chunk.read_bytes())
+    content[500] ^= 1
+    chunk.write_bytes(content)
+    with pytest.raises(UserError, match="checksum"):
+        checkpoints.load(tmp_path, state)
