@@ -159,14 +159,17 @@ def _check_classes(name: str, names: Sequence[str], labels: np.ndarray, splits: 
             "correct its spelling, or give it training images."
         )
     folded: dict[str, str] = {}
-    for each in names:
+    for each in (each for each in names if len(each) > 1):  # The letters a and A do differ.
         if (other := folded.setdefault(each.casefold(), each)) != each:
-            return note(f"{other!r} and {each!r} count as two classes of {name}.")
+            raise UserError(
+                f"{name} has the classes {other!r} and {each!r}; spell them alike if they are one, "
+                "or let them differ in more than case."
+            )
 
 
 def _numbered_groups(name: str, texts: Sequence[str], splits: np.ndarray) -> np.ndarray:
-    """An image without a group gets one of its own."""
-    names, groups = _numbered([unicodedata.normalize("NFKC", text) for text in texts])
+    """`P17` is `p17`, since parting them could leak. An image without a group gets its own."""
+    names, groups = _numbered([unicodedata.normalize("NFKC", text).casefold() for text in texts])
     if "" in names:
         alone = np.flatnonzero(groups == names.index(""))
         groups[alone] = len(names) + np.arange(len(alone))
@@ -177,7 +180,7 @@ def _numbered_groups(name: str, texts: Sequence[str], splits: np.ndarray) -> np.
         sides = " and ".join(SPLIT_NAMES[each] for each in np.unique(splits[groups == first]))
         raise UserError(
             f"{len(np.unique(groups[crossing])):,} group(s) of {name} cross its splits, such as "
-            f"{names[first]!r} in {sides}; keep each on one side, or give no splits."
+            f"{texts[crossing.argmax()]!r} in {sides}; keep each on one side, or give no splits."
         )
     return groups
 

@@ -10,7 +10,7 @@ from beta_darts_jax.data.decoding import Example, Native, Tones, decode, decode_
 from beta_darts_jax.data.image_set import MAX_BYTES, allocate
 from beta_darts_jax.data.listing import Stock
 from beta_darts_jax.data.visiting import visit_all
-from beta_darts_jax.progress import note
+from beta_darts_jax.errors import UserError
 
 BACKGROUND = 128
 """Black and white shapes both show on it."""
@@ -79,10 +79,10 @@ class Survey:
         depth = max(8, int(high.max()).bit_length())
         if depth > 8 and (levels := int(np.median(high - low)) >> (depth - 8)) < _FAINT_LEVELS:
             brightest = self._stock.name(int(deep[high.argmax()]))
-            note(
-                f"A typical 16-bit image of {self._name} keeps only {levels + 1} of 256 levels, as "
-                f"{brightest} reaches {high.max():,}; rescale the images to the range that "
-                "matters."
+            raise UserError(
+                f"A typical 16-bit image of {self._name} would keep only {levels + 1} of 256 "
+                f"levels, as {brightest} reaches {high.max():,}; rescale the images to the range "
+                "that matters."
             )
         return depth
 

@@ -106,6 +106,21 @@ def test_groups_and_copies_stay_on_one_side():
     assert (len(train), len(held)) == (32, 8)
 
 
+def test_a_hot_pixel_that_would_flatten_16_bit_images_is_refused():
+    images = np.random.default_rng(0).integers(1024, size=(40, 8, 8), dtype=np.uint16)
+    images[7, 0, 0] = 65535
+    with pytest.raises(UserError, match=r"only 4 of 256 levels, as .*7.* reaches 65,535"):
+        sets(from_arrays(images, LABELS, splits=["train"] * 30 + ["test"] * 10))
+
+
+def test_case_parts_no_group_and_no_class_but_a_letter():
+    groups = [f"{'pP'[n % 2]}{n // 2}" for n in range(40)]
+    test = sets(from_arrays(IMAGES, ["a", "A"] * 20, groups=groups))
+    assert set(np.unique(test.scored_groups, return_counts=True)[1]) == {2}
+    with pytest.raises(UserError, match="'Cat' and 'cat'"):
+        sets(from_arrays(IMAGES, ["cat", "Cat", "dog", "dog"] * 10))
+
+
 @pytest.mark.parametrize("names", [("train", "val", "test"), ("Training", "VALID", "test_set")])
 def test_given_splits_are_respected(tmp_path, names):
     given = [{i for i in range(40) if max(0, i % 5 - 2) == split} for split in range(3)]
