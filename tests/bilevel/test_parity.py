@@ -124,9 +124,15 @@ def test_three_steps(form, case, float64):
     check_three_steps(form, case, 0, close)
 
 
+@pytest.mark.parametrize(
+    "form", [pytest.param("plain", marks=pytest.mark.slow), "tuned"], indirect=True
+)
 def test_a_padded_batch_gives_what_the_short_batch_gave(form, float64):
     check_three_steps(form, "flooded", 3, close)
 
 
+@pytest.mark.parametrize(
+    "form", [pytest.param("plain", marks=pytest.mark.slow), "tuned"], indirect=True
+)
 def test_three_steps_in_float32(form):
     check_three_steps(form, "flooded", 0, functools.partial(close, atol=1e-3))

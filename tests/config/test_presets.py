@@ -76,6 +76,7 @@ def test_a_comparison_does_not_drop_it_for_one_method(tmp_path):
         bd.compare(preset="fast", methods=["darts", "cnas"], out=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_training_keeps_the_images_at_their_own_size(tmp_path):
     data, small = write_images(tmp_path / "set.npz", 8, side=28), {"channels": 2, "layers": 1}
     bd.search(preset="fast", data=data, epochs=1, out=tmp_path / "found", **small)

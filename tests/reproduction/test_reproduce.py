@@ -116,6 +116,7 @@ def test_a_failed_run_leaves_the_others_in_the_table(reproduce, tmp_path):
     assert [r["Seeds"] for r in lines if r["Figures"] == "measured"][:2] == ["1 of 2", "2 of 2"]
 
 
+@pytest.mark.slow
 def test_found_and_given_genotypes_are_trained(reproduce, tmp_path):
     rows = [ROWS[0], *bd.Row.baselines(like="0")[:1]]
     table = bd.Table("trained", "Trained", rows, ["cifar10_top1", "cifar10_parameters"], seeds=1)

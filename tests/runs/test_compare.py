@@ -44,6 +44,7 @@ def begun(monkeypatch):
     return names
 
 
+@pytest.mark.slow
 def test_a_grid_of_numbers_compiles_no_more_often_than_one_run(tiny, tmp_path):
     def compilations(call):
         script = COUNTING.format(call=call)

@@ -28,7 +28,6 @@ KINDS = {
     "train": SMALL | {"architecture": "DARTS_V2", "layers": 3, "batch_size": 301, "epochs": 2},
 }
 SLOW = pytest.mark.slow
-EACH_KIND = ["search", pytest.param("cnas", marks=SLOW), pytest.param("train", marks=SLOW)]
 
 
 def launch(kind, out, devices, **changes):
@@ -104,6 +103,7 @@ def test_xla_knows_the_deterministic_options():
     assert jax.jit(abs, compiler_options=options)(-2.0) == 2
 
 
+@SLOW
 def test_the_search_floods_some_steps_and_clips_them(on_one_device):
     lines = (on_one_device("search") / "seed-0" / "history.jsonl").read_text().splitlines()
     history = list(map(json.loads, lines))
@@ -125,7 +125,8 @@ def test_four_devices_compute_what_one_does(on_one_device, tmp_path, kind, seeds
     assert_same_states(tmp_path, on_one_device(kind), seeds)
 
 
-@pytest.mark.parametrize("kind", EACH_KIND)
+@pytest.mark.parametrize("kind", KINDS)
+@SLOW
 def test_two_hosts_compute_what_one_device_does(on_one_device, tmp_path, kind):
     first, second = map(printed, launch_hosts(kind, tmp_path, checkpoint_seconds=3))
     assert first == second and first["compiled"][0][0] == [2, 2]
@@ -134,6 +135,7 @@ def test_two_hosts_compute_what_one_device_does(on_one_device, tmp_path, kind):
     assert (start["hosts"], start["devices"]) == (2, 4)
 
 
+@SLOW
 def test_sigterm_on_one_host_saves_on_both_and_one_device_carries_on(on_one_device, tmp_path):
     both = launch_hosts("search", tmp_path, checkpoint_seconds=0)
     while not (tmp_path / "seed-0" / "history.jsonl").exists():

@@ -117,6 +117,7 @@ def test_a_faulty_file_is_named(source, message, tmp_path):
         settings_with(regularizer=f"{tmp_path}/mine.py:f")
 
 
+@pytest.mark.slow
 def test_resuming_with_an_edited_function_is_refused(tiny, tmp_path, snapshot):
     file, out = tmp_path / "mine.py", tmp_path / "out"
     source = "import beta_darts_jax as bd\ndef f(alpha):\n    return {} * bd.beta_decay(alpha)\n"

@@ -118,6 +118,7 @@ def test_runs_resume_together_from_different_steps(
         assert_same_run(run, reference.runs[run.seed])
 
 
+@pytest.mark.slow
 def test_kills_at_arbitrary_moments_change_nothing(
     reference, tiny_arguments, program_command, tmp_path
 ):
@@ -262,6 +263,7 @@ def test_a_diverging_seed_leaves_the_others_alone(
     assert checkpoint(tmp_path, 1)["steps"] <= 3
 
 
+@pytest.mark.slow
 def test_fewer_images_than_a_batch_make_one_smaller_batch(tiny, tmp_path):
     result = bd.search(**tiny | {"data_fraction": 0.0002, "weight_share": 0.7}, out=tmp_path)
     assert "7 images for w, 3 for α" in result.data and "a batch is all of them" in result.data

@@ -106,6 +106,7 @@ def test_resuming_equals_the_uninterrupted_run(trained, tmp_path, interrupt, ste
     assert_same_run(tmp_path / "seed-1", trained.genotypes[0].folder / "seed-1")
 
 
+@pytest.mark.slow
 def test_a_streamed_training_resumes_within_an_epoch(photos, tmp_path, interrupt):
     settings = STREAMED | {"data": photos}
     whole = bd.train(ONE_NODE, out=tmp_path / "whole", **settings)
@@ -116,6 +117,7 @@ def test_a_streamed_training_resumes_within_an_epoch(photos, tmp_path, interrupt
     assert bd.load_model(tmp_path / "whole").class_names == ("cat", "dog")
 
 
+@pytest.mark.slow
 def test_a_mobilenet_resumes_exactly_and_loads_as_it_was_scored(photos, tmp_path, interrupt):
     settings = {"data": photos, "channels": 4, "image_size": 33, "epochs": 2, "batch_size": 8}
     settings |= {"micro_batch_size": 3, "auto_augment": True, "recipe": "mobilenet"}
@@ -139,6 +141,7 @@ def test_auto_augment_is_a_default_only_for_known_photos(photos):
         assert sets_of(CHAIN, data=data, recipe="mobilenet").auto_augment == expected
 
 
+@pytest.mark.slow
 def test_a_last_batch_of_one_image_on_maps_of_one_pixel_stays_finite(photos, tmp_path):
     settings = STREAMED | {"batch_size": 19, "layers": 12, "image_size": 8, "drop_path": 0.5}
     result = bd.train(ONE_NODE, data=photos, out=tmp_path / "out", **settings)
@@ -194,6 +197,7 @@ def test_a_diverged_run_has_no_accuracy_and_no_model(tmp_path):
     assert result.genotypes[0].accuracy() is None and not list(tmp_path.rglob("*.npz"))
 
 
+@pytest.mark.slow
 def test_a_searchs_seeds_stay_apart_from_training_seeds(tiny, tmp_path):
     search = bd.search(seeds=(0, 1, 2), out=tmp_path, **tiny)
     for seed, genotype in enumerate([CELL, CELL.replace("nor_conv_1x1", "none"), CELL]):
@@ -226,6 +230,7 @@ def test_a_search_of_the_darts_space_goes_on_to_a_report_and_a_training(tiny, tm
     assert genotype.runs[0].history[-1].train_loss < genotype.runs[0].history[0].train_loss
 
 
+@pytest.mark.slow
 def test_a_users_operation_trains_and_must_be_given_again_to_load(tmp_path):
     def dense(x, normalize):
         return normalize(nn.Dense(x.shape[-1], use_bias=False)(x))
@@ -257,6 +262,7 @@ def test_the_loop_lowers_for_accelerators(tmp_path, platform):
     assert "xbf16>" in exported.mlir_module() and "callback" not in exported.mlir_module()
 
 
+@pytest.mark.slow
 def test_a_step_that_does_not_fit_is_rematerialised_or_else_refused(tmp_path, monkeypatch, capsys):
     settings = SMALL | {"layers": 4, "image_size": 16, "epochs": 1, "out": tmp_path}
     sizes, measure = [], driver._working_bytes

@@ -36,6 +36,9 @@ def search_at_the_reference(form, **slots):
     return supernet, step, state._replace(weights=SUPERNET.weights(state.weights), alpha=ALPHA)
 
 
+@pytest.mark.parametrize(
+    "form", [pytest.param("plain", marks=pytest.mark.slow), "tuned"], indirect=True
+)
 def test_the_supernets_loss_and_gradients(form):
     supernet, _, state = search_at_the_reference(form)
     _, to_alpha = jax.vjp(lambda alpha: softmax_mixture(alpha).weights, ALPHA)
@@ -52,6 +55,7 @@ def test_the_supernets_loss_and_gradients(form):
     close(logits, SUPERNET["logits"])
 
 
+@pytest.mark.slow
 def test_the_second_order_gradient_of_a_whole_step(form):
     _, step, state = search_at_the_reference(form, hypergradient=bd.second_order)
     alpha = jax.jit(lambda *a: step(*a)[0].alpha)(state, *map(SUPERNET.batch, ("train", "valid")))

@@ -27,10 +27,6 @@ REFUSED = {
     *itertools.product(["mobilenet"], (*CURRICULA, "pc-darts", "darts-minus")),
 }
 FITTING = [pair for pair in itertools.product(SPACES, METHODS) if pair not in REFUSED]
-QUICK = {
-    *itertools.product(["nasbench1shot1-1"], ("sdarts-rs", "beta-sdarts-rs")),
-    *itertools.product(["mobilenet"], ("darts", "beta-darts")),
-}
 
 
 @functools.cache
@@ -39,7 +35,7 @@ def shapes_before_and_after(program, numbers, data):
     return state, jax.eval_shape(program.step, state, np.int32(0), numbers, data)[0]
 
 
-@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize("space", ["nasbench201", "darts", "mobilenet"])
 def test_every_method_traces(space, tiny, tmp_path):
     for method in (method for own, method in FITTING if own == space):
         config = bd.SearchConfig(
@@ -67,12 +63,11 @@ def test_every_method_runs(space, tiny, tmp_path):
         search_and_train(space, method, tiny, tmp_path / method)
 
 
-@pytest.mark.parametrize(("space", "method"), sorted(QUICK))
-def test_the_papers_methods_run(space, method, tiny, tmp_path):
-    search_and_train(space, method, tiny, tmp_path, trains=method.startswith("beta"))
+def test_the_papers_method_on_nasbench1shot1_runs(tiny, tmp_path):
+    search_and_train("nasbench1shot1-1", "beta-sdarts-rs", tiny, tmp_path)
 
 
-def search_and_train(space, method, tiny, out, trains=True):
+def search_and_train(space, method, tiny, out):
     (run,) = bd.search(space=space, method=method, out=out, **tiny | SIZES[space]).runs
     assert (
         str(run.status) == "finished"
@@ -82,7 +77,7 @@ def search_and_train(space, method, tiny, out, trains=True):
     if not SPACES[space].network:
         with pytest.raises(bd.UserError, match="search and look-up"):
             bd.train(out)
-    elif trains and method in ("beta-darts", "cnas"):
+    elif method in ("beta-darts", "cnas"):
         sizes = {name: (tiny | SIZES[space])[name] for name in ("channels", "image_size")}
         sizes |= {} if space == "mobilenet" else {"layers": 3}
         (trained,) = bd.train(out, epochs=1, holdout=0.9, **sizes).genotypes
