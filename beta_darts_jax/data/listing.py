@@ -180,7 +180,7 @@ def _numbered_groups(name: str, texts: Sequence[str], splits: np.ndarray) -> np.
         sides = " and ".join(SPLIT_NAMES[each] for each in np.unique(splits[groups == first]))
         raise UserError(
             f"{len(np.unique(groups[crossing])):,} group(s) of {name} cross its splits, such as "
-            f"{texts[crossing.argmax()]!r} in {sides}; keep each on one side, or give no splits."
+            f"{texts[int(crossing.argmax())]!r} in {sides}; keep each on one side, or give no splits."
         )
     return groups
 

@@ -56,7 +56,7 @@ def load(folder: Path, like: Any) -> Any | None:
     wanted = _by_name(like)
     if differences := set(_layout(arrays)) ^ set(_layout(wanted)):
         raise _unreadable(folder, f"{min(differences)[0]} does not fit this run")
-    return jax.tree.structure(like).unflatten(map(arrays.get, wanted))
+    return jax.tree.unflatten(jax.tree.structure(like), map(arrays.get, wanted))
 
 
 def read(folder: Path) -> dict[str, np.ndarray] | None:

@@ -110,7 +110,7 @@ def test_a_hot_pixel_that_would_flatten_16_bit_images_is_refused():
     images = np.random.default_rng(0).integers(1024, size=(40, 8, 8), dtype=np.uint16)
     images[7, 0, 0] = 65535
     with pytest.raises(UserError, match=r"only 4 of 256 levels, as .*7.* reaches 65,535"):
-        sets(from_arrays(images, LABELS, splits=["train"] * 30 + ["test"] * 10))
+        sets(from_arrays(images, LABELS, splits=["test"] * 5 + ["train"] * 35))
 
 
 def test_case_parts_no_group_and_no_class_but_a_letter():
