@@ -176,11 +176,13 @@ def _numbered_groups(name: str, texts: Sequence[str], splits: np.ndarray) -> np.
         note(f"{len(alone):,} images of {name} have no group, so each counts as one.")
     crossing = crossings(groups, splits)
     if crossing.any():
-        first = groups[crossing][0]
-        sides = " and ".join(SPLIT_NAMES[each] for each in np.unique(splits[groups == first]))
+        first = int(crossing.argmax())
+        sides = " and ".join(
+            SPLIT_NAMES[each] for each in np.unique(splits[groups == groups[first]])
+        )
         raise UserError(
             f"{len(np.unique(groups[crossing])):,} group(s) of {name} cross its splits, such as "
-            f"{texts[int(crossing.argmax())]!r} in {sides}; keep each on one side, or give no splits."
+            f"{texts[first]!r} in {sides}; keep each on one side, or give no splits."
         )
     return groups
 
