@@ -14,6 +14,7 @@ from racing import Stepper
 BATCH, STRENGTH, FLOOD_LEVEL = 64, 25.0, 1.0
 TRAINING_BATCH, ARCHITECTURE = 96, "DARTS_V2"
 CNAS_BATCH = 96
+_LIKE_PYTORCH = {"devices": 1, "stem_stride": 1}
 
 Space = Literal["nasbench201", "darts", "nasbench1shot1-3", "mobilenet"]
 
@@ -73,7 +74,7 @@ def search_command(
     from beta_darts_jax.runs.searching import search_driver, search_program, search_run
 
     workload = WORKLOADS[space]
-    usual = {"method": "beta-darts++", "epochs": 1000, "frozen_share": 0, "devices": 1}
+    usual = {"method": "beta-darts++", "epochs": 1000, "frozen_share": 0} | _LIKE_PYTORCH
     usual |= size.images(workload.batch_size, workload.image_size)
     with tempfile.TemporaryDirectory() as unused:
         config = SearchConfig(
@@ -97,7 +98,7 @@ def train_command(size: Size, **settings: Any) -> Stepper:
     from beta_darts_jax.runs.training import training_driver, training_run
     from beta_darts_jax.runs.training_plan import TrainingPlan
 
-    settings |= size.images(TRAINING_BATCH) | {"architecture": ARCHITECTURE, "devices": 1}
+    settings |= size.images(TRAINING_BATCH) | {"architecture": ARCHITECTURE} | _LIKE_PYTORCH
     with tempfile.TemporaryDirectory() as unused:
         (plan,) = TrainingPlan.all_of(TrainConfig(**size.network, **settings, out=Path(unused)))
         with training_driver(plan) as driver:

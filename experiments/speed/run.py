@@ -35,7 +35,7 @@ Variant = Literal["mixed-precision", "remat"]
 
 def main(
     parts: tuple[Part, ...] = get_args(Part),
-    sizes: tuple[str, ...] = ("16x5", "7x2x17x28", "12x1x256x96"),
+    sizes: tuple[str, ...] = ("16x5", "7x2x17x96", "12x1x256x28"),
     darts_sizes: tuple[str, ...] = ("16x8",),
     oneshot_sizes: tuple[str, ...] = ("16x3",),
     mobilenet_sizes: tuple[str, ...] = ("16x4",),
