@@ -1,5 +1,6 @@
 """Times search and training beside PyTorch on this machine, and prints Markdown tables."""
 
+import itertools
 import statistics
 import sys
 from collections.abc import Callable, Iterable
@@ -172,7 +173,7 @@ def time_seeds(counts: tuple[int, ...], rounds: int) -> None:
 
 def show(title: str, header: list[str], rows: Iterable[list[object]]) -> None:
     print(f"\n### {title}\n")
-    for row in [header, ["---"] * len(header), *rows]:
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         cells = (f"{cell:#.3g}" if isinstance(cell, float) else str(cell) for cell in row)
         print(f"| {' | '.join(cells)} |", flush=True)
 

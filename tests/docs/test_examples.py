@@ -20,6 +20,7 @@ QUICK = "benchmark", "genotypes"
 """The pages that compile nothing."""
 SMALLER = {
     "experiments/cnas_controller.py": "--seeds 1 --samples 0 10",
+    "experiments/speed/commands.py": "--only data help",
     "experiments/speed/importing.py": "--share 0.001",
     "experiments/speed/loader.py": "--batch-size 4 --batches 2",
     "experiments/speed/own_data.py": "--counts 100",
