@@ -77,7 +77,8 @@ class Survey:
             return 8
         low, high = self.facts["low"][deep], self.facts["high"][deep]
         depth = max(8, int(high.max()).bit_length())
-        if depth > 8 and (levels := int(np.median(high - low)) >> (depth - 8)) < _FAINT_LEVELS:
+        spread = int(np.median(high - low))
+        if (levels := spread >> (depth - 8)) < _FAINT_LEVELS <= spread:
             brightest = self._stock.name(int(deep[high.argmax()]))
             raise UserError(
                 f"A typical 16-bit image of {self._name} would keep only {levels + 1} of 256 "
