@@ -90,7 +90,15 @@ def program_command():
 
 
 @pytest.fixture
-def interrupt_at():
+def ctrl_c_works():
+    """A shell ignores it for what it starts in the background, and children inherit that."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
+
+
+@pytest.fixture
+def interrupt_at(ctrl_c_works):
     """Makes the driver stop, as on Ctrl-C, once its runs have taken `last` steps."""
 
     def install(monkeypatch, last):
@@ -109,10 +117,7 @@ def interrupt_at():
 
         monkeypatch.setattr(Driver, "prepare", stopping_early)
 
-    # A shell ignores Ctrl-C for what it starts in the background.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield install
-    signal.signal(signal.SIGINT, handler)
+    return install
 
 
 @pytest.fixture

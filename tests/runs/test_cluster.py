@@ -352,7 +352,7 @@ def test_local_jobs_do_what_is_missing(unsharded, tiny, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_a_local_job_outlives_the_wait_is_requeued_and_saves_when_stopped(
-    tiny_arguments, program_command, tmp_path
+    tiny_arguments, program_command, tmp_path, ctrl_c_works
 ):
     (tmp_path / "mine.py").write_text("def squares(alpha): return (alpha['cell'] ** 2).mean()")
     command = [*program_command, *tiny_arguments, "--epochs=3000", "--out=out", "--cluster=local"]
