@@ -48,15 +48,14 @@ COMMANDS = {
 _WRITERS = "search", "compare", "train", "export"
 
 
-def main(only: tuple[str, ...] = tuple(COMMANDS), keep: Path | None = None) -> None:
+def main(only: tuple[str, ...] = tuple(COMMANDS)) -> None:
     """Time each command, cold and warm. Keep the machine otherwise idle.
 
     Args:
         only: Which of them. One that reads another's folder needs that one first.
-        keep: A folder in which to work and to leave the results.
     """
     with tempfile.TemporaryDirectory() as temporary:
-        root = keep or Path(temporary)
+        root = Path(temporary)
         write_images(root)
         rows = (row for name in only for row in cold_and_warm(name, root))
         show("Seconds for each command", ["Command", "Cache", "All", *MARKS, OTHER], rows)
@@ -64,7 +63,7 @@ def main(only: tuple[str, ...] = tuple(COMMANDS), keep: Path | None = None) -> N
 
 def write_images(root: Path) -> None:
     sample = load_images()
-    (root / "images").mkdir(parents=True, exist_ok=True)
+    (root / "images").mkdir()
     np.savez(root / "images.npz", images=sample.images, labels=sample.labels)
     for number, pixels in enumerate(sample.images):
         Image.fromarray(pixels).save(root / "images" / f"{number}.png")
